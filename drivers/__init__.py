@@ -1,0 +1,1 @@
+"""Radios and the burst framing that they share."""

@@ -1,0 +1,1 @@
+"""The controller, its configuration, run folders and the command line."""

@@ -1,0 +1,1 @@
+"""Bench files, found by name."""

@@ -1,0 +1,1 @@
+"""Learn-then-test statistics, as pure functions."""

@@ -1,0 +1,28 @@
+"""What the pipeline asks of a set of labelled recordings."""
+
+from typing import Protocol
+
+import numpy as np
+
+from testbed.data.events import Events
+
+
+class Dataset(Protocol):
+    """Labelled recordings that are read a batch at a time, from any thread.
+
+    description: what the recordings are, for summaries and certificates.
+    labels: int64 [recording].
+    numbers: int64 [recording], each one's number in its source, or -1.
+    """
+
+    description: str
+    width: int
+    height: int
+    labels: np.ndarray
+    numbers: np.ndarray
+
+    def read(self, indices: np.ndarray) -> Events:
+        """The events of these recordings."""
+
+    def fingerprints(self, indices: np.ndarray) -> np.ndarray:
+        """uint64 [index]: values that are equal only for the same sample."""

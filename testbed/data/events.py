@@ -1,0 +1,85 @@
+"""Events with timestamps, and spikes in time steps."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from testbed.kernels import kernel
+
+
+@dataclass(frozen=True)
+class Events:
+    """A batch of recordings, end to end, each in time order.
+
+    pixels: uint16 [event], (polarity · height + y) · width + x.
+    times: int32 [event], microseconds since the recording began.
+    bounds: int64 [recording + 1], where each recording's events begin.
+    """
+
+    pixels: np.ndarray
+    times: np.ndarray
+    bounds: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.bounds) - 1
+
+    def fingerprints(self) -> np.ndarray:
+        """uint64 [recording]: a hash of the event count per pixel and polarity, whatever the timing."""
+        return _sum_hashes(self.pixels, self.bounds)
+
+
+@dataclass(frozen=True)
+class SpikeTrains:
+    """A batch of sparse binary frames.
+
+    pixels: uint16 [spike], the active inputs; none twice in a step.
+    bounds: int64 [frame, step + 1]; step t of frame f is `pixels[bounds[f, t]:bounds[f, t + 1]]`.
+        Frames may share or skip parts of `pixels`.
+    """
+
+    pixels: np.ndarray
+    bounds: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.bounds)
+
+    @property
+    def steps(self) -> int:
+        return self.bounds.shape[1] - 1
+
+    def counts(self) -> np.ndarray:
+        """int64 [frame, step]: how many inputs are active."""
+        return np.diff(self.bounds, axis=1)
+
+    def windows(self, frames: np.ndarray, starts: np.ndarray, stop: int) -> "SpikeTrains":
+        """`stop` steps for each of `frames`: its steps from `starts` up to `stop`, then silence."""
+        steps = np.minimum(starts[:, None] + np.arange(stop + 1), stop)
+        return SpikeTrains(self.pixels, self.bounds[frames[:, None], steps])
+
+    def packed(self) -> "SpikeTrains":
+        """The same frames, end to end in `pixels` with nothing between them."""
+        first, last = self.bounds[:, 0], self.bounds[:, -1]
+        pixels = np.concatenate([self.pixels[:0], *map(self.pixels.__getitem__, map(slice, first, last))])
+        return SpikeTrains(pixels, self.bounds + (np.cumsum(last - first) - last)[:, None])
+
+    def dense(self, inputs: int) -> np.ndarray:
+        """bool [frame, step, input]."""
+        dense = np.zeros((len(self) * self.steps, inputs), bool)
+        dense[np.repeat(np.arange(len(dense)), self.counts().ravel()), self.packed().pixels] = True
+        return dense.reshape(len(self), self.steps, inputs)
+
+
+@kernel
+def _sum_hashes(pixels: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    # Stored models and runs hold these values: the mixing function (SplitMix64's) must never change.
+    sums = np.zeros(len(bounds) - 1, np.uint64)
+    for recording in range(len(sums)):
+        own = pixels[bounds[recording] : bounds[recording + 1]]
+        total = np.uint64(0)
+        for event in range(len(own)):
+            x = (np.uint64(own[event]) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+            x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+            x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+            total += x ^ (x >> np.uint64(31))
+        sums[recording] = total
+    return sums

@@ -1,0 +1,13 @@
+"""The failures that the testbed explains to its user."""
+
+
+class Error(Exception):
+    """Base of every failure whose message names its cause and its fix."""
+
+
+class InputError(Error):
+    """A setting, file or data set cannot be used."""
+
+
+class BenchError(Error):
+    """A radio, an NPU or the disk failed."""

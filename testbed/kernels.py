@@ -1,0 +1,40 @@
+"""Compiled loops, and the threads that run them."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+import numba
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Each thread holds a batch, so the cap bounds memory on large machines.
+MAX_THREADS = 8
+
+# Kernels are serial and release the GIL; callers thread them, a batch to a thread.
+kernel = numba.njit(nogil=True, cache=True, error_model="numpy")
+
+
+def thread_count() -> int:
+    """The cores that this process may use, up to `MAX_THREADS`."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, MAX_THREADS)
+
+
+def threaded_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """`map` on several threads: in order, and never far ahead of the consumer."""
+    threads = thread_count()
+    pool = ThreadPoolExecutor(threads)
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,1 @@
+"""Sensing, impulse radio, channels, the wake-up receiver and the decision."""

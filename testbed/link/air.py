@@ -1,0 +1,64 @@
+"""Emulated fading and noise at the chip rate, (8), (10) and (12)."""
+
+import functools
+
+import numpy as np
+from scipy.special import ndtri
+
+from testbed.kernels import kernel
+from testbed.link.channel import Channel
+from testbed.link.signals import SILENT, Pulses
+
+
+def propagate(pulses: Pulses, channel: Channel, rng: np.random.Generator) -> np.ndarray:
+    """What each receiver's antenna would hear: complex64 [frame, lane, chip], a unit pulse reading 1.
+
+    Every frame meets a new channel. Lane 0 hears only the wake-up antenna, and the other lanes only
+    the data antennas.
+    """
+    frames, steps, _ = pulses.chips.shape
+    taps = channel.draw(frames, rng)
+    shape = frames, 1 + pulses.rx_antennas, steps * pulses.chips_per_step
+    lanes = complex_noise(shape, 10 ** (-channel.settings.snr_db / 10), rng)
+    _add_echoes(lanes, pulses.chips, taps, pulses.chips_per_step, channel.lead)
+    return lanes
+
+
+def complex_noise(shape: tuple[int, ...], variance: float, rng: np.random.Generator) -> np.ndarray:
+    """complex64 white Gaussian noise of this variance per complex sample.
+
+    I and Q each take one of 65,536 equally likely quantiles, which reach 4.3 standard deviations.
+    That is several times faster than exact draws, which would be half of the twin's work.
+    """
+    values = 2 * int(np.prod(shape))
+    codes = rng.bit_generator.random_raw(-(-values // 4)).view(np.uint16)[:values]
+    return _look_up(_quantiles() * np.float32(np.sqrt(variance / 2)), codes).view(np.complex64).reshape(shape)
+
+
+@functools.cache
+def _quantiles() -> np.ndarray:
+    return ndtri((np.arange(1 << 16) + 0.5) / (1 << 16)).astype(np.float32)
+
+
+@kernel
+def _look_up(table: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    values = np.empty(len(codes), np.float32)
+    for index in range(len(codes)):
+        values[index] = table[codes[index]]
+    return values
+
+
+@kernel
+def _add_echoes(lanes: np.ndarray, chips: np.ndarray, taps: np.ndarray, per_step: int, lead: int) -> None:
+    frames, steps, antennas = chips.shape
+    for frame in range(frames):
+        for step in range(steps):
+            for antenna in range(antennas):
+                if chips[frame, step, antenna] == SILENT:
+                    continue
+                first = step * per_step + chips[frame, step, antenna] - lead
+                wakes = antenna == antennas - 1
+                for rx in range(1 if wakes else taps.shape[1]):
+                    lane = 0 if wakes else 1 + rx
+                    for tap in range(max(0, -first), min(taps.shape[3], lanes.shape[2] - first)):
+                        lanes[frame, lane, np.uint64(first + tap)] += taps[frame, rx, antenna, np.uint64(tap)]

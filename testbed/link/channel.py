@@ -1,0 +1,116 @@
+"""Random multipath channels, as taps at the chip rate."""
+
+import json
+import math
+import zipfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from testbed.errors import InputError
+from testbed.settings import MAX_TAPS, ChannelSettings
+
+TDL_PROFILES = json.loads(Path(__file__).with_name("tdl_profiles.json").read_text())
+STREET_CANYON = Path(__file__).with_name("street_canyon.npz")
+NAMES = (*TDL_PROFILES, "street-canyon", "none")
+SINC_REACH = 6  # Chips kept on either side of a path when its true delay is sampled.
+MAX_FILE_BYTES = 1 << 29
+
+
+class Channel:
+    """A distribution of impulse responses between `tx_antennas` and `rx_antennas`.
+
+    Every channel is a table of links, each with fixed gains and Rayleigh scatter. A TDL profile is one
+    link that is mostly scatter; a file is many links with none.
+
+    lead: how many taps come before the first path's own chip.
+    """
+
+    def __init__(self, settings: ChannelSettings, rx_antennas: int, tx_antennas: int) -> None:
+        self.settings = settings
+        self._antennas = rx_antennas, tx_antennas
+        fixed, scatter, delays = _path_table(settings, rx_antennas, tx_antennas)
+        power = (np.abs(fixed) ** 2).mean(axis=(1, 2)) + scatter
+        kept = _strongest(power, delays, power.shape[1] if settings.paths == "all" else settings.paths)
+        power, scatter, delays = (np.take_along_axis(x, kept, axis=1) for x in (power, scatter, delays))
+        fixed = np.take_along_axis(fixed, kept[:, None, None], axis=3)
+        total = power.sum(axis=1)[:, None, None, None]
+        self._fixed = (fixed / np.sqrt(total)).astype(np.complex64)
+        self._scatter = np.sqrt(scatter[:, None, None] / total / 2).astype(np.float32)
+        self.lead = SINC_REACH if settings.chip_seconds else 0
+        self._delays = np.where(power > 0, delays - delays[:, :1], 0) / (settings.chip_seconds or 1)
+        taps = math.ceil(self._delays.max()) + 2 * SINC_REACH + 1 if self.lead else kept.shape[1]
+        if taps > MAX_TAPS:
+            raise InputError(
+                f"Channel {settings.name} spans {taps:,} chips; the limit is {MAX_TAPS}. "
+                "Keep fewer paths or lengthen chip_seconds, and check that delays are in seconds."
+            )
+        self._lags = np.arange(taps) - self.lead
+
+    def draw(self, frames: int, rng: np.random.Generator) -> np.ndarray:
+        """Independent responses h of (8) and (12): complex64 [frame, rx antenna, tx antenna, tap]."""
+        links = rng.integers(len(self._fixed), size=frames)
+        shape = (frames, *self._antennas, self._fixed.shape[-1])
+        gains = np.broadcast_to(self._fixed[links], shape)
+        if self._scatter.any():
+            phase = np.exp(2j * np.pi * rng.random((frames, 1, 1, 1))).astype(np.complex64)
+            gaussian = rng.standard_normal((*shape, 2), np.float32).view(np.complex64)[..., 0]
+            gains = gains * phase + self._scatter[links] * gaussian
+        if self.lead:
+            gains = gains @ np.sinc(self._lags - self._delays[links, None, :, None]).astype(np.float32)
+        return np.ascontiguousarray(gains)
+
+
+def _strongest(power: np.ndarray, delays: np.ndarray, count: int) -> np.ndarray:
+    """[link, path]: indices of the `count` strongest paths in order of delay, unused slots last."""
+    strongest = np.argsort(-power, axis=1, kind="stable")[:, :count]
+    arrival = np.take_along_axis(np.where(power > 0, delays, np.inf), strongest, axis=1)
+    return np.take_along_axis(strongest, np.argsort(arrival, axis=1, kind="stable"), axis=1)
+
+
+def _path_table(settings: ChannelSettings, rx: int, tx: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Fixed gains [link, rx or 1, tx or 1, path], scattered power and delays in seconds [link, path]."""
+    if settings.name == "none":
+        return np.ones((1, 1, 1, 1)), np.zeros((1, 1)), np.zeros((1, 1))
+    if profile := TDL_PROFILES.get(settings.name):
+        power = 10 ** (np.array(profile["powers_db"]) / 10)
+        # In D and E the first row is the specular part of the path in the second.
+        first = int(profile["line_of_sight"])
+        fixed = np.zeros((1, 1, 1, len(power) - first))
+        fixed[..., 0] = math.sqrt(power[0]) * first
+        delays = np.array(profile["delays"]) * settings.delay_spread_seconds
+        return fixed, power[None, first:], delays[None, first:]
+    path = STREET_CANYON if settings.name == "street-canyon" else Path(settings.name)
+    gains, delays = _read_responses(path)
+    for side, has, needs in (("receive", gains.shape[1], rx), ("transmit", gains.shape[2], tx)):
+        if 1 < has < needs:
+            raise InputError(
+                f"Channel {settings.name} has {has} {side} antennas, and the link needs {needs}, counting "
+                "the wake-up transmitter's. Give a file with that many, or with one."
+            )
+    gains = gains[:, :rx, :tx] * (delays >= 0)[:, None, None]
+    if (dead := ~gains.any(axis=(1, 2, 3))).any():
+        raise InputError(f"Link {dead.argmax()} of {path} has no path. Remove it from the file.")
+    return gains, np.zeros(delays.shape), delays
+
+
+def _read_responses(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    layout = "an .npz file with `a` [link, rx, tx, path] and `tau` [link, path] in seconds"
+    if not path.is_file():
+        raise InputError(f"There is no channel {str(path)!r}. Choose {', '.join(NAMES)}, or {layout}.")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(entry.file_size for entry in archive.infolist()) > MAX_FILE_BYTES:
+                raise InputError(f"{path} unpacks to over {MAX_FILE_BYTES >> 20} MiB. Keep fewer links.")
+        with np.load(path) as file:
+            gains, delays = file["a"].astype(np.complex128), file["tau"].astype(np.float64)
+    except (OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"Cannot read the channel {path}: {error}. It must be {layout}.") from error
+    if gains.ndim == 2:
+        gains = gains[:, None, None]
+    if gains.ndim != 4 or not gains.size or delays.shape != (gains.shape[0], gains.shape[3]):
+        raise InputError(f"{path} has `a` {gains.shape} and `tau` {delays.shape}. It must be {layout}.")
+    if not (np.isfinite(gains).all() and np.isfinite(delays).all()):
+        raise InputError(f"{path} holds NaN or infinite values. Mark unused paths with a = 0 and tau = -1.")
+    return gains, delays

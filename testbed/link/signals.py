@@ -1,0 +1,51 @@
+"""What a radio is given, and what it gives back."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from testbed.kernels import kernel
+
+SILENT = -1
+CHIP_UNIT = 32  # The receivers' converters have 8 bits, so they clip at four times a unit pulse.
+
+
+@dataclass(frozen=True)
+class Pulses:
+    """A batch of frames to transmit.
+
+    chips: int16 [frame, step, antenna], the chip of that step's pulse, or `SILENT`.
+        The last antenna is the wake-up transmitter's.
+    """
+
+    chips: np.ndarray
+    chips_per_step: int
+    rx_antennas: int
+
+
+@dataclass(frozen=True)
+class Capture:
+    """A batch of frames as the receivers heard them, ungated.
+
+    chips: int8 [frame, lane, chip, I/Q], where a unit pulse reads `CHIP_UNIT`.
+        Lane 0 is the wake-up receiver, and the others are the main receiver's antennas.
+    lost: bool [frame], frames that the radio could not find. They count as losses.
+    """
+
+    chips: np.ndarray
+    lost: np.ndarray
+
+
+def digitise(lanes: np.ndarray, lost: np.ndarray) -> Capture:
+    """The capture of complex64 `lanes` [frame, lane, chip], where a unit pulse reads 1."""
+    values = np.ascontiguousarray(lanes).view(np.float32).ravel()
+    return Capture(_convert(values).reshape(*lanes.shape, 2), lost)
+
+
+@kernel
+def _convert(values: np.ndarray) -> np.ndarray:
+    codes = np.empty(len(values), np.int8)
+    limit = np.float32(127)
+    for index in range(len(values)):
+        codes[index] = np.int32(np.rint(min(max(values[index] * np.float32(CHIP_UNIT), -limit), limit)))
+    return codes

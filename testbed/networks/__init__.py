@@ -1,0 +1,1 @@
+"""The encoder, hypernetwork and decoder: their file, integer engine and training."""

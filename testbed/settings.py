@@ -1,0 +1,94 @@
+"""Every size and duration of the link. Defaults are the paper's, where it gives one."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+MAX_INPUTS = 65_535  # A pixel's index is 16 bits wide.
+MAX_STEPS = 1_024
+MAX_TAPS = 512
+
+Neurons = Annotated[int, Field(ge=1, le=16_384)]
+
+
+class Settings(BaseModel):
+    """An immutable group of settings that refuses unknown keys."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Architecture(Settings):
+    """What is fixed once a model is trained."""
+
+    width: int = Field(34, ge=1, description="Sensor columns")
+    height: int = Field(34, ge=1, description="Sensor rows")
+    classes: int = Field(10, ge=2, le=1_000, description="Classes, C")
+    step_us: int = Field(7_500, ge=1, le=2_000_000, description="Microseconds of a recording in one step")
+    encoder_hidden: Neurons = Field(600, description="Hidden neurons of the encoder")
+    decoder_hidden: Neurons = Field(200, description="Hidden neurons of the decoder")
+    hyper_hidden: tuple[Neurons, ...] = Field((800, 500), min_length=1, description="Hypernetwork layers")
+    tx_antennas: int = Field(10, ge=1, le=64, description="Data antennas, one per encoder output")
+    rx_antennas: int = Field(2, ge=1, le=8, description="Antennas of the main receiver")
+    chips_per_step: int = Field(32, ge=2, le=256, description="Bandwidth expansion factor, Lb")
+    fingers: int = Field(6, ge=1, le=64, description="Consecutive chips gathered for each pulse")
+    pilot_steps: int = Field(2, ge=2, le=16, description="Steps of pilots, Lp")
+
+    @property
+    def inputs(self) -> int:
+        """Encoder inputs: pixels times two polarities."""
+        return 2 * self.width * self.height
+
+    @property
+    def pilot_values(self) -> int:
+        """Real numbers received during the pilots."""
+        return self.rx_antennas * self.pilot_steps * self.chips_per_step * 2
+
+    @property
+    def finger_values(self) -> int:
+        """Real numbers gathered in one step."""
+        return self.tx_antennas * self.rx_antennas * self.fingers * 2
+
+    @model_validator(mode="after")
+    def _fits(self) -> "Architecture":
+        if self.inputs > MAX_INPUTS:
+            raise ValueError(f"2 × width × height is {self.inputs:,}; the limit is {MAX_INPUTS:,}")
+        if 2 * self.fingers > self.chips_per_step:
+            raise ValueError("chips_per_step must be at least twice fingers")
+        return self
+
+
+class LinkSettings(Settings):
+    """The frame and the receiver's habits, which can change without retraining."""
+
+    frame_steps: int = Field(60, ge=8, le=MAX_STEPS, description="Steps that the sensor watches, Lmax")
+    signal_steps: int = Field(40, ge=1, description="Steps of the signal of interest, Lsig")
+    noise_rate: float = Field(0.02, gt=0, le=0.5, description="Chance of a noise event per input and step")
+    wake_steps: int = Field(2, ge=1, le=32, description="Pulses of the wake-up signal, one a step, Lw")
+    wake_address: int = Field(0, ge=0, le=255, description="Which wake-up code the receiver answers to")
+    guard_steps: int = Field(3, ge=0, description="Silence between wake-up signal and pilots, Ld")
+    wake_delay: int = Field(2, ge=0, description="Steps from detection until the main receiver is on")
+    combine_paths: bool = Field(False, description="The correlator adds the energy of all fingers")
+    sleep_again: bool = Field(False, description="The main receiver sleeps when it finds no pilots")
+    pilot_threshold: float = Field(0.35, gt=0, description="Pilots count as found above this; 1 is nominal")
+
+    @model_validator(mode="after")
+    def _fits(self) -> "LinkSettings":
+        if self.signal_steps > self.frame_steps:
+            raise ValueError("signal_steps must not exceed frame_steps")
+        if self.wake_delay > self.guard_steps:
+            raise ValueError("wake_delay must not exceed guard_steps, or the pilots are always missed")
+        return self
+
+
+class ChannelSettings(Settings):
+    """An emulated channel."""
+
+    name: str = Field("tdl-a", description="tdl-a to tdl-e, street-canyon, none, or a file")
+    paths: Annotated[int, Field(ge=1, le=MAX_TAPS)] | Literal["all"] = Field(
+        6, description='How many of the strongest paths are kept, or "all"'
+    )
+    snr_db: float = Field(10.0, ge=-30, le=100, description="Pulse energy over noise variance per chip")
+    chip_seconds: float | None = Field(
+        None, ge=1e-12, le=1, description="Sample true delays at this chip duration, not one path a chip"
+    )
+    delay_spread_seconds: float = Field(1e-7, gt=0, le=1, description="RMS delay spread of a TDL profile")
