@@ -1,0 +1,108 @@
+"""An NPU on a node: the controller's stand-in for it, and the operations that the node serves."""
+
+from collections.abc import Callable
+from itertools import pairwise
+
+import numpy as np
+
+from host.nodes.calls import Client, Operation
+from host.nodes.messages import Message, MessageError
+from testbed.data.events import SpikeTrains
+from testbed.networks.model import Model
+from testbed.protocols import Npu
+from testbed.settings import MAX_STEPS, Architecture
+
+CALL_BYTES = 1 << 23  # Larger batches are split, which keeps messages small and deadlines short.
+LOAD_SECONDS = 300.0  # The first load compiles the engine.
+CALL_SECONDS = 5.0
+# A call gets more time for its work, at about a fiftieth of one core's pace.
+SYNAPSES_PER_SECOND = 5e8
+NEURON_COST = 10  # A neuron's step, in synapses.
+
+
+class RemoteNpu:
+    """Loads a model on a node and runs it there. See `testbed.protocols.Npu` for the arrays."""
+
+    def __init__(self, client: Client, model: Model) -> None:
+        self._client, self._shape = client, model.shape
+        client.call(Message("load", {"model": np.frombuffer(model.to_bytes(), np.uint8)}), LOAD_SECONDS)
+
+    def encode(self, sensed: SpikeTrains) -> np.ndarray:
+        hidden, outputs = self._shape.encoder_hidden, self._shape.tx_antennas
+        frame_bytes = 2 * (sensed.bounds[:, -1] - sensed.bounds[:, 0]) + (8 + outputs) * (sensed.steps + 1)
+        spikes = np.empty((len(sensed), sensed.steps, outputs), bool)
+        for part in _parts(frame_bytes):
+            packed = SpikeTrains(sensed.pixels, sensed.bounds[part]).packed()
+            request = Message("encode", {"pixels": packed.pixels, "bounds": packed.bounds})
+            self._run(request, len(packed.pixels), hidden, spikes[part])
+        return spikes
+
+    def decode(self, inputs: np.ndarray, gains: np.ndarray) -> np.ndarray:
+        (frames, steps, antennas), hidden = inputs.shape, self._shape.decoder_hidden
+        spikes = np.empty((frames, steps, self._shape.classes), bool)
+        for part in _parts(np.full(frames, steps * (2 * antennas + self._shape.classes) + 2 * hidden)):
+            request = Message("decode", {"inputs": inputs[part], "gains": gains[part]})
+            self._run(request, inputs[part].size, hidden, spikes[part])
+        return spikes
+
+    def _run(self, request: Message, inputs: int, hidden: int, spikes: np.ndarray) -> None:
+        """Fill `spikes` [frame, step, output] by a request with `inputs` values for the hidden layer."""
+        frames, steps, outputs = spikes.shape
+        synapses = hidden * (inputs + frames * steps * (outputs + NEURON_COST))
+        reply = self._client.call(request, CALL_SECONDS + synapses / SYNAPSES_PER_SECOND)
+        spikes[:] = reply.array("spikes", bool, *spikes.shape)
+
+
+def _parts(frame_bytes: np.ndarray) -> list[slice]:
+    """Runs of frames, each of at most `CALL_BYTES` and one frame more."""
+    calls = np.cumsum(frame_bytes) // CALL_BYTES
+    firsts = np.flatnonzero(np.diff(calls, prepend=-1))
+    return [slice(*edges) for edges in pairwise([*firsts, len(calls)])]
+
+
+class NpuService:
+    """Serves the NPU that `build` makes of a model. Kernels check no bounds, so this checks requests."""
+
+    def __init__(self, build: Callable[[Model], Npu]) -> None:
+        self._build = build
+        self._loaded: tuple[Npu, Architecture] | None = None
+
+    def operations(self) -> dict[str, Operation]:
+        return {"load": self._load, "encode": self._encode, "decode": self._decode}
+
+    def _load(self, request: Message) -> dict[str, np.ndarray]:
+        if self._loaded:
+            raise MessageError("a model is already loaded")
+        model = Model.from_bytes(request.array("model", np.uint8, None).tobytes())
+        self._loaded = self._build(model), model.shape
+        return {}
+
+    def _encode(self, request: Message) -> dict[str, np.ndarray]:
+        npu, shape = self._npu()
+        pixels = request.array("pixels", np.uint16, None)
+        sensed = SpikeTrains(pixels, request.array("bounds", np.int64, None, None))
+        _check_steps(sensed.steps)
+        if pixels.max(initial=0) >= shape.inputs:
+            raise MessageError(f"pixels must be below the model's {shape.inputs:,} inputs")
+        edges = np.concatenate([[0], sensed.bounds.ravel(), [len(pixels)]])
+        if (edges[1:] < edges[:-1]).any():
+            raise MessageError("bounds must rise, and stay within pixels")
+        return {"spikes": npu.encode(sensed)}
+
+    def _decode(self, request: Message) -> dict[str, np.ndarray]:
+        npu, shape = self._npu()
+        inputs = request.array("inputs", np.int16, None, None, shape.tx_antennas)
+        _check_steps(inputs.shape[1])
+        return {
+            "spikes": npu.decode(inputs, request.array("gains", np.int16, len(inputs), shape.decoder_hidden))
+        }
+
+    def _npu(self) -> tuple[Npu, Architecture]:
+        if not self._loaded:
+            raise MessageError("no model is loaded")
+        return self._loaded
+
+
+def _check_steps(steps: int) -> None:
+    if not 0 <= steps <= MAX_STEPS:
+        raise MessageError(f"a frame must have 0 to {MAX_STEPS:,} steps")
