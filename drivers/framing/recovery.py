@@ -1,0 +1,185 @@
+"""From a receiver's samples back to lanes of chips."""
+
+import cmath
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from drivers.framing.layout import CONVERTER_STEPS, IF, MAX_CLOCK_ERROR, SAMPLE_RATE, UNIT, Layout
+from drivers.framing.marker import BATCH_NUMBERS
+from drivers.framing.pulse import demodulate, fast_kernel, oscillator
+from drivers.framing.search import CENTRE, find_markers
+from testbed.errors import BenchError, InputError
+from testbed.kernels import kernel
+
+# One dropped sample moves the next marker by twice these.
+MAX_SLIP = 0.5  # Samples.
+MAX_PHASE_JUMP = np.pi / 4
+MIN_SPANS = 3  # Fewer could not outvote a faulty one.
+MIN_LOG_ODDS = 14.0  # A million to one that the carrier's turns between markers are counted right.
+DC_SAMPLES = 1 << 16
+
+# A slot between its own marker and the next.
+_SPAN = np.dtype([("slot", int), ("time", float), ("length", float), ("phase", float), ("frequency", float)])
+
+
+@dataclass(frozen=True)
+class Health:
+    """What a capture says about the bench. A figure that it cannot give is None.
+
+    markers: how many were read, of any batch, repeats included.
+    clipped: the share of I and Q values at the converter's limits.
+    dc: a share of full scale.
+    gain: the markers' median amplitude over what was sent, whatever gain `recover` was given.
+    marker_snr_db: their median SNR in one chip. A unit pulse's is 9.5 dB less.
+    carrier_hz: how far above the receiver's carrier the transmitter's lies.
+    clock_ppm: how much faster the receiver's sample clock runs.
+    """
+
+    markers: int
+    clipped: float
+    dc: complex
+    gain: float | None
+    marker_snr_db: float | None
+    carrier_hz: float | None
+    clock_ppm: float | None
+
+
+@dataclass(frozen=True)
+class Recovered:
+    """A burst as it was heard.
+
+    lanes: complex64 [frame, lane, chip], where a unit pulse reads 1. Zero in lost frames.
+    lost: bool [frame], frames that did not lie between two sound markers of this batch.
+    stale: the capture holds markers of another batch, so `lost` is no verdict on the air.
+    """
+
+    lanes: np.ndarray
+    lost: np.ndarray
+    stale: bool
+    health: Health
+
+
+def recover(
+    samples: np.ndarray, layout: Layout, batch: int, gain: float = 1.0, sample_rate: float = SAMPLE_RATE
+) -> Recovered:
+    """Find burst `batch` in a capture, and undo its timing, carrier, clock, phase and DC.
+
+    samples: complex64 [sample] with full scale at 1; `layout.capture_samples` of the burst or more.
+    gain: the path's amplitude gain, as `Health.gain` gave it when the bench was set up.
+    sample_rate: samples a second, only to state the carrier offset in hertz.
+    """
+    if not 0 < gain < math.inf:
+        raise InputError(f"The path's gain must be a positive number, not {gain}. Measure it again.")
+    samples = np.ascontiguousarray(samples, np.complex64)
+    if len(samples) < layout.capture_samples:
+        raise BenchError(
+            f"The capture has {len(samples):,} samples, and this burst needs {layout.capture_samples:,}. "
+            "Capture more, or send fewer frames at a time."
+        )
+    clipped, broken = _count_extremes(samples.view(np.float32))
+    if broken:
+        raise BenchError("The capture holds NaN or infinite values. Check the receiver's sample format.")
+    dc = complex(samples[:DC_SAMPLES].mean())
+    heard = find_markers(samples, dc, layout.pitch_samples)
+    markers = heard[(heard["batch"] == batch % BATCH_NUMBERS) & (heard["slot"] < layout.slots)]
+    spans = _spans(markers, layout)
+    lanes, lost = _read_frames(samples, dc, _first_period(spans, markers, layout), layout, gain)
+
+    clock = float(spans["length"].mean()) / layout.pitch_samples if len(spans) else None
+    health = Health(
+        markers=len(heard),
+        clipped=clipped / (2 * len(samples)),
+        dc=dc,
+        gain=float(np.median(heard["gain"])) if len(heard) else None,
+        marker_snr_db=10 * math.log10(np.median(heard["snr"])) if len(heard) else None,
+        carrier_hz=(float(spans["frequency"].mean()) - IF / clock) * sample_rate if clock else None,
+        clock_ppm=1e6 * (clock - 1) if clock else None,
+    )
+    return Recovered(lanes, lost, stale=len(markers) < len(heard), health=health)
+
+
+def _spans(markers: np.ndarray, layout: Layout) -> np.ndarray:
+    """`_SPAN` [span]: the slots across which counter, timing and carrier all ran on unbroken."""
+    lengths = np.diff(markers["time"])
+    linked = (markers["slot"][:-1] + 1) % layout.slots == markers["slot"][1:]
+    linked &= np.abs(lengths - layout.pitch_samples) < MAX_CLOCK_ERROR * layout.pitch_samples + MAX_SLIP
+    if linked.any():
+        linked &= np.abs(lengths - np.median(lengths[linked])) < MAX_SLIP
+    if linked.sum() < MIN_SPANS:
+        return np.empty(0, _SPAN)
+    opening, closing, lengths = markers[:-1][linked], markers[1:][linked], lengths[linked]
+
+    # Two markers' phases give the frequency but for whole turns, which the rough frequency counts.
+    weights = 1 / markers["frequency_variance"]
+    rough = np.average(markers["frequency"], weights=weights)
+    excess = np.exp(1j * (closing["phase"] - opening["phase"] - 2 * np.pi * rough * lengths))
+    usual = np.angle(excess.sum())
+    log_odds = (1 - abs(usual) / np.pi) * weights.sum() / (2 * layout.pitch_samples**2)
+    jumps = np.angle(excess * np.exp(-1j * usual))
+
+    spans = np.empty(len(opening), _SPAN)
+    spans["slot"], spans["time"], spans["length"] = opening["slot"], opening["time"], lengths
+    spans["frequency"] = rough + (usual + jumps) / (2 * np.pi * lengths)
+    spans["phase"] = opening["phase"] - 2 * np.pi * spans["frequency"] * CENTRE
+    return spans[(np.abs(jumps) < MAX_PHASE_JUMP) & (log_odds > MIN_LOG_ODDS)]
+
+
+def _first_period(spans: np.ndarray, markers: np.ndarray, layout: Layout) -> np.ndarray:
+    """A frame gets one chance: taking a repeat in its place would hide the air's bad moments."""
+    if not len(spans):
+        return spans
+    pitches = (spans["time"] - markers["time"][0]) / spans["length"].mean()
+    return spans[pitches < layout.slots - 0.5]
+
+
+def _read_frames(
+    samples: np.ndarray, dc: complex, spans: np.ndarray, layout: Layout, gain: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Lanes [frame, lane, chip], and which frames have a slot that is not among `spans`."""
+    lanes = np.empty((layout.frames, layout.lanes, layout.chips), np.complex64)
+    found = np.zeros((layout.frames, layout.slots_per_frame), bool)
+    found.flat[spans["slot"]] = True
+    if len(spans):
+        tone = oscillator(-spans["frequency"].mean())
+        geometry = np.array(layout.lane_starts), layout.part_chips, layout.pitch_chips, layout.slots_per_frame
+        _read_slots(samples, dc, spans, tone, 1 / (UNIT * gain), *geometry, lanes)
+    lost = ~found.all(axis=1)
+    lanes[lost] = 0
+    return lanes, lost
+
+
+@fast_kernel
+def _read_slots(
+    samples: np.ndarray,
+    dc: complex,
+    spans: np.ndarray,
+    tone: np.ndarray,
+    scale: float,
+    lane_starts: np.ndarray,
+    part_chips: int,
+    pitch_chips: int,
+    slots_per_frame: int,
+    lanes: np.ndarray,
+) -> None:
+    for span in spans:
+        frame, part = divmod(span["slot"], slots_per_frame)
+        step = span["length"] / pitch_chips
+        for lane in range(len(lane_starts)):
+            offset = lane_starts[lane] * step
+            gain = cmath.rect(scale, -span["phase"] - 2 * np.pi * span["frequency"] * offset)
+            chips = lanes[frame, lane, part * part_chips : (part + 1) * part_chips]
+            demodulate(samples, dc, span["time"] + offset, step, tone, span["frequency"], gain, chips)
+
+
+@kernel
+def _count_extremes(values: np.ndarray) -> tuple[int, bool]:
+    """How many values are at a converter's limits, and whether any is not finite."""
+    limit = np.float32(1 - 1 / CONVERTER_STEPS)
+    clipped, broken = 0, False
+    for index in range(len(values)):
+        size = abs(values[index])
+        clipped += size >= limit
+        broken |= not size < np.float32(np.inf)
+    return clipped, broken

@@ -1,0 +1,154 @@
+"""Finding the markers in a capture, and measuring each."""
+
+import functools
+import math
+
+import numpy as np
+from scipy import fft
+
+from drivers.framing.layout import IF, MARKER_LEVEL, SAMPLES_PER_CHIP, UNIT
+from drivers.framing.marker import MARKER_CHIPS, WORD, WORD_CHIPS, WORD_LAG, read_headers
+from drivers.framing.pulse import SPAN, demodulate, fast_kernel, oscillator, root_raised_cosine
+
+MAX_CARRIER_OFFSET = 0.125  # Cycles a sample. Well short of the image, whose lanes are conjugated.
+MIN_MATCH = 0.3  # The share of a marker's energy that must fit the sync words. Noise gives 0.01.
+MAX_SNR = 1e6
+
+MARKER_SAMPLES = SAMPLES_PER_CHIP * MARKER_CHIPS
+CENTRE = SAMPLES_PER_CHIP * (MARKER_CHIPS - 1) / 2  # Samples after the first chip.
+_WORD_SAMPLES = SAMPLES_PER_CHIP * WORD_CHIPS
+_LAG_SAMPLES = SAMPLES_PER_CHIP * WORD_LAG
+_EDGE = SAMPLES_PER_CHIP * (SPAN // 2 + 3)  # Samples that the filter needs beyond a marker's ends.
+_WORD_WAVE = (
+    root_raised_cosine(np.arange(_WORD_SAMPLES)[:, None] / SAMPLES_PER_CHIP - np.arange(WORD_CHIPS)) * WORD
+).sum(axis=1)
+_FREQUENCIES = np.arange(4096) / 4096
+
+MARKER = np.dtype(
+    [
+        ("time", float),  # Of the first chip, in samples.
+        ("phase", float),  # Of the carrier, `CENTRE` samples later, in radians.
+        ("frequency", float),  # Of the carrier with its IF, in cycles a sample.
+        ("frequency_variance", float),
+        ("gain", float),  # Amplitude received over amplitude sent.
+        ("snr", float),  # Of one chip.
+        ("batch", int),
+        ("slot", int),
+    ]
+)
+
+
+def find_markers(samples: np.ndarray, dc: complex, pitch: int) -> np.ndarray:
+    """`MARKER` [marker]: in order of time, those whose header reads, whatever their batch.
+
+    One is searched for, and the next are followed at `pitch` samples until one is missing.
+    """
+    runs = [np.empty(0, MARKER)]
+    start = _EDGE + SAMPLES_PER_CHIP
+    while start + pitch < len(samples):
+        offset, frequency = _acquire(samples[start : start + pitch + MARKER_SAMPLES] - np.complex64(dc))
+        times = np.empty(len(samples) // pitch + 1)
+        chips = np.empty((len(times), MARKER_CHIPS), np.complex64)
+        tone = oscillator(-frequency)
+        count = _follow(samples, dc, float(start + offset), float(pitch), tone, frequency, times, chips)
+        run = _measure(times[:count], chips[:count], frequency)
+        runs.append(run)
+        start = int(run["time"][-1]) + MARKER_SAMPLES if len(run) else start + pitch
+    return np.concatenate(runs)
+
+
+def _acquire(window: np.ndarray) -> tuple[int, float]:
+    """The sample at which a marker most likely starts, and its carrier in cycles a sample."""
+    # A carrier offset turns every chip-to-chip product alike, so one correlation serves all offsets.
+    # Only their phases are kept, so that a loud lane cannot outweigh a marker.
+    products = window[SAMPLES_PER_CHIP:] * window[:-SAMPLES_PER_CHIP].conj()
+    products *= 1 / (np.abs(products) + np.float32(1e-20))
+    size = fft.next_fast_len(len(window), real=True)
+    match = fft.ifft(fft.fft(products, size) * _product_spectrum(size), overwrite_x=True)
+    offset = int(np.abs(match[: len(window) - MARKER_SAMPLES + 1]).argmax())
+    words = window[offset + np.array([[0], [_LAG_SAMPLES]]) + np.arange(_WORD_SAMPLES)]
+    power = (np.abs(fft.fft(words * _WORD_WAVE, len(_FREQUENCIES))) ** 2).sum(axis=0)
+    return offset, float(_FREQUENCIES[(power * (np.abs(_FREQUENCIES - IF) <= MAX_CARRIER_OFFSET)).argmax()])
+
+
+@functools.lru_cache(maxsize=8)
+def _product_spectrum(size: int) -> np.ndarray:
+    """The filter matched to the chip-to-chip products of both sync words."""
+    products = _WORD_WAVE[SAMPLES_PER_CHIP:] * _WORD_WAVE[:-SAMPLES_PER_CHIP]
+    template = np.zeros(size, np.float32)
+    for first in (0, _LAG_SAMPLES):
+        template[first : first + len(products)] = products - products.mean()
+    return fft.fft(template).conj()
+
+
+@fast_kernel
+def _follow(
+    samples: np.ndarray,
+    dc: complex,
+    time: float,
+    pitch: float,
+    tone: np.ndarray,
+    frequency: float,
+    times: np.ndarray,
+    chips: np.ndarray,
+) -> int:
+    """Fill `times` and `chips` [marker, chip] from the marker near `time` on. Returns how many."""
+    heights = np.empty(3)
+    for marker in range(len(times)):
+        for _ in range(6):
+            if not _EDGE <= time <= len(samples) - MARKER_SAMPLES - _EDGE:
+                return marker
+            # Late, early, and last on time, whose chips are kept.
+            for index in range(3):
+                moved = time + (index + 2) % 3 - 1
+                demodulate(
+                    samples, dc, moved, float(SAMPLES_PER_CHIP), tone, frequency, 1 + 0j, chips[marker]
+                )
+                heights[index], match = _correlate(chips[marker])
+            late, early, prompt = heights[0], heights[1], heights[2]
+            # The top of a parabola through the three, or a sample uphill if it has none.
+            shift = (late - early) / max(2 * (2 * prompt - late - early), abs(late - early), 1e-30)
+            if abs(shift) < 0.01:
+                break
+            time += shift
+        if abs(shift) > 0.1 or not match > MIN_MATCH:
+            return marker
+        times[marker] = time
+        time += (time - times[0]) / marker if marker else pitch
+    return len(times)
+
+
+@fast_kernel
+def _correlate(chips: np.ndarray) -> tuple[float, float]:
+    """How strong the two sync words are in a marker's chips, and their share of the energy there."""
+    first = second = np.complex64(0)
+    energy = np.float32(1e-30)
+    for chip in range(WORD_CHIPS):
+        one, two = chips[chip], chips[WORD_LAG + chip]
+        first += one * WORD[chip]
+        second += two * WORD[chip]
+        energy += one.real * one.real + one.imag * one.imag + two.real * two.real + two.imag * two.imag
+    power = first.real * first.real + first.imag * first.imag
+    power += second.real * second.real + second.imag * second.imag
+    return math.sqrt(power), power / (WORD_CHIPS * energy)
+
+
+def _measure(times: np.ndarray, chips: np.ndarray, frequency: float) -> np.ndarray:
+    """`MARKER` [marker] of those that read, from `chips` [marker, chip] demodulated at `frequency`."""
+    words = chips[:, :WORD_CHIPS], chips[:, WORD_LAG:]
+    first, second = ((word * WORD).mean(axis=1) for word in words)
+    turn = np.angle(second * first.conj())
+    phase = np.angle(first) + turn / 2
+    amplitude = (np.abs(first) + np.abs(second)) / 2
+    # Echoes are the same in both words, so what differs is noise.
+    noise = (np.abs(words[0] * np.exp(1j * turn)[:, None] - words[1]) ** 2).mean(axis=1) / 2
+    markers = np.empty(len(times), MARKER)
+    markers["time"] = times
+    markers["phase"] = phase + 2 * np.pi * frequency * CENTRE
+    markers["frequency"] = frequency + turn / (2 * np.pi * _LAG_SAMPLES)
+    markers["gain"] = amplitude / (UNIT * MARKER_LEVEL)
+    markers["snr"] = 1 / (noise / amplitude**2 + 1 / MAX_SNR)
+    markers["frequency_variance"] = 1 / (WORD_CHIPS * markers["snr"] * (2 * np.pi * _LAG_SAMPLES) ** 2)
+    header = chips[:, WORD_CHIPS:WORD_LAG] * np.exp(-1j * phase)[:, None]
+    markers["batch"], markers["slot"], intact = read_headers(header.real)
+    return markers[intact]
