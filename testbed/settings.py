@@ -92,3 +92,18 @@ class ChannelSettings(Settings):
         None, ge=1e-12, le=1, description="Sample true delays at this chip duration, not one path a chip"
     )
     delay_spread_seconds: float = Field(1e-7, gt=0, le=1, description="RMS delay spread of a TDL profile")
+
+
+class TrainingSettings(Settings):
+    """How `testbed train` learns."""
+
+    epochs: int = Field(50, ge=1, le=10_000, description="Passes over the training recordings")
+    batch_size: int = Field(96, ge=1, le=4_096, description="Recordings per update")
+    learning_rate: float = Field(0.6, gt=0, le=10, description="Peak step size, in units of an 8-bit weight")
+    channels: tuple[str, ...] = Field(
+        ("tdl-a", "tdl-b", "tdl-c", "tdl-d", "tdl-e", "none"),
+        min_length=1,
+        description="Trained through, in turn",
+    )
+    snr_db: tuple[float, float] = Field((6.0, 13.0), description="Each frame's SNR is drawn from this range")
+    augment: bool = Field(True, description="Move, skew, thin and time-warp the recordings")

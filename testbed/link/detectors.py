@@ -1,0 +1,80 @@
+"""The receivers' two detectors, as traces over a whole capture. `gating` decides what is heard of them."""
+
+import numpy as np
+
+from testbed.kernels import kernel
+from testbed.link.signals import CHIP_UNIT
+from testbed.link.waveform import wake_code
+from testbed.settings import Architecture, LinkSettings
+
+
+def wake_trace(chips: np.ndarray, shape: Architecture, link: LinkSettings) -> np.ndarray:
+    """The correlator's |d| of (13), float64 [frame, step], from a capture's `chips`.
+
+    It is causal: step l matches a wake-up signal whose last pulse falls in step l. A noiseless signal
+    through a single unit path reads 1. The paper's correlator hears the first path only; with
+    `combine_paths` it is the root of the energy in all fingers.
+    """
+    fingers = shape.fingers if link.combine_paths else 1
+    energy = _correlate(_interleaved(chips), wake_code(shape, link), shape.chips_per_step, 2 * fingers)
+    return np.sqrt(energy) / (CHIP_UNIT * link.wake_steps)
+
+
+def pilot_trace(chips: np.ndarray, hops: np.ndarray, shape: Architecture) -> np.ndarray:
+    """How well pilots starting at each step would agree with each other: float64 [frame, step].
+
+    De-hopped, every pilot step shows the same channel, so their products add up to its power: 1 on
+    average, where noise and data give 0.
+    """
+    pilots = shape.pilot_steps
+    agreement = _agree(_interleaved(chips), hops[:pilots], shape.chips_per_step, 2 * shape.fingers)
+    pairs = pilots * (pilots - 1) // 2
+    return agreement / (CHIP_UNIT**2 * pairs * shape.tx_antennas * shape.rx_antennas)
+
+
+def _interleaved(chips: np.ndarray) -> np.ndarray:
+    return chips.reshape(*chips.shape[:2], 2 * chips.shape[2])
+
+
+@kernel
+def _correlate(values: np.ndarray, code: np.ndarray, per_step: int, taps: int) -> np.ndarray:
+    steps = values.shape[2] // (2 * per_step)
+    energy = np.zeros((len(values), steps), np.int64)
+    # Whole steps are added at once, which vectorises; only the first `taps` sums of each are read.
+    sums = np.empty(values.shape[2], np.int16)
+    for frame in range(len(values)):
+        sums[:] = 0
+        for pulse, chip in enumerate(code):
+            wait = min(2 * per_step * (len(code) - 1 - pulse), len(sums))
+            later, heard = sums[wait : len(sums) - 2 * chip], values[frame, 0, 2 * chip :]
+            for index in range(len(later)):
+                later[index] += heard[index]
+        for step in range(steps):
+            for value in sums[2 * per_step * step : 2 * per_step * step + taps]:
+                energy[frame, step] += value * value
+    return energy
+
+
+@kernel
+def _agree(values: np.ndarray, hops: np.ndarray, per_step: int, taps: int) -> np.ndarray:
+    steps = values.shape[2] // (2 * per_step)
+    agreement = np.zeros((len(values), steps), np.int64)
+    # With time as the last axis, one pair of fingers is multiplied for every step at once.
+    by_chip, total = np.empty((2 * per_step, steps), np.int8), np.empty(steps - len(hops) + 1, np.int32)
+    for frame in range(len(values)):
+        for lane in range(1, values.shape[1]):
+            by_step = values[frame, lane].reshape(steps, 2 * per_step)
+            for position in range(2 * per_step):
+                for step in range(steps):
+                    by_chip[position, step] = by_step[step, position]
+            for late in range(1, len(hops)):
+                for early in range(late):
+                    total[:] = 0
+                    for antenna in range(hops.shape[1]):
+                        for tap in range(taps):
+                            a = by_chip[2 * hops[early, antenna] + tap, early:]
+                            b = by_chip[2 * hops[late, antenna] + tap, late:]
+                            for step in range(len(total)):
+                                total[step] += a[step] * b[step]
+                    agreement[frame, : len(total)] += total
+    return agreement

@@ -1,0 +1,111 @@
+"""The one way through the link. The twin and every bench are this pipeline with other parts plugged in."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from testbed.data.events import Events
+from testbed.link.decision import count_spikes, log_loss
+from testbed.link.detectors import pilot_trace, wake_trace
+from testbed.link.gating import NOT_FOUND, Gate, gate
+from testbed.link.sensing import cusum, observe, start_steps
+from testbed.link.signals import Capture
+from testbed.link.waveform import data_steps, modulate
+from testbed.networks.hypernetwork import Hypernetwork
+from testbed.networks.model import Model
+from testbed.protocols import Npu, Radio
+from testbed.settings import LinkSettings
+
+
+@dataclass(frozen=True)
+class Transmission:
+    """A batch of samples, each sent once for every distinct step at which some λs starts it.
+
+    starts: int64 [frame], that step, or the frame's length if the sensor never fired.
+    frames: int64 [λs, sample], the frame of `capture` that each λs sent.
+    """
+
+    capture: Capture
+    starts: np.ndarray
+    frames: np.ndarray
+
+
+class Outcomes(NamedTuple):
+    """What one setting of the thresholds gave.
+
+    scores: float64 [sample, class], NaN for a frame that the radio lost.
+    energy: int64 [sample], steps that the main receiver was on.
+    """
+
+    scores: np.ndarray
+    energy: np.ndarray
+
+
+@dataclass(frozen=True)
+class Reception:
+    """What a capture gives at every λw and λe. Thresholds that find the same pilots share one decoding.
+
+    decodings: int64 [λw, frame], which decoding each receiver ended with.
+    scores: float64 [λe, decoding, class].
+    listening: int64 [λe, decoding], steps from the first pilot until the receiver switched off.
+    """
+
+    gate: Gate
+    decodings: np.ndarray
+    scores: np.ndarray
+    listening: np.ndarray
+
+    def outcomes(self, frames: np.ndarray, wake: int, stop: int) -> Outcomes:
+        """The outcomes of `frames` at the λw and λe with these indices."""
+        own = self.decodings[wake, frames]
+        return Outcomes(self.scores[stop, own], self.gate.idle[wake, frames] + self.listening[stop, own])
+
+
+class Pipeline:
+    """A model on an NPU, with the frame's timing and the receiver's habits."""
+
+    def __init__(self, model: Model, link: LinkSettings, npu: Npu) -> None:
+        self.model, self.link, self._npu = model, link, npu
+        self._hypernetwork = Hypernetwork(model)
+        self._data_steps = data_steps(model.shape, link)
+
+    def transmit(
+        self, events: Events, sense: np.ndarray, radio: Radio, rng: np.random.Generator
+    ) -> Transmission:
+        """Sense, encode, modulate and send `events` for each λs in `sense`; -∞ bypasses the detector."""
+        shape, link = self.model.shape, self.link
+        sensed = observe(events, shape, link, rng)
+        statistic = cusum(sensed.counts(), shape.inputs, link.noise_rate, self.model.header.signal_rate)
+        samples, starts, frames = _distinct(start_steps(statistic, sense))
+        spikes = self._npu.encode(sensed.windows(samples, starts, self._data_steps))
+        return Transmission(
+            radio.exchange(modulate(spikes, starts, self.model.hops, shape, link), rng), starts, frames
+        )
+
+    def receive(self, capture: Capture, wake: np.ndarray, stop: np.ndarray) -> Reception:
+        """Wake, decode and score `capture` for each λw in `wake` and each ascending λe in `stop`."""
+        shape, link, chips = self.model.shape, self.link, capture.chips
+        traces = wake_trace(chips, shape, link), pilot_trace(chips, self.model.hops, shape)
+        gated = gate(*traces, wake, shape.pilot_steps, link)
+        # Nothing is known of a lost frame, so it is charged the most that it could have cost.
+        gated.pilots[:, capture.lost], gated.idle[:, capture.lost] = NOT_FOUND, link.frame_steps
+
+        frames, pilots, decodings = _distinct(gated.pilots)
+        found = pilots != NOT_FOUND
+        inputs = self._hypernetwork.decoder_inputs(chips, frames[found], pilots[found])
+        heard = self._npu.decode(*inputs)
+        # Without pilots the decoder gets the default scale factors, under which it stays silent.
+        spikes = np.zeros((len(frames), *heard.shape[1:]), bool)
+        spikes[found] = heard
+        counts, steps = count_spikes(spikes, found * (link.frame_steps - shape.pilot_steps - pilots), stop)
+        scores = log_loss(counts)
+        scores[:, capture.lost[frames]] = np.nan
+        return Reception(gated, decodings, scores, steps + found * shape.pilot_steps)
+
+
+def _distinct(steps: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The distinct (column, step) pairs of `steps` [threshold, column], and each entry's pair."""
+    span = steps.max(initial=0) + 2
+    pairs, inverse = np.unique(np.arange(steps.shape[1]) * span + steps + 1, return_inverse=True)
+    return pairs // span, pairs % span - 1, inverse.reshape(steps.shape)
