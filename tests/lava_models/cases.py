@@ -1,0 +1,77 @@
+"""Models and inputs on which the engine is held to stock Lava.
+
+`python -m tests.lava_models.cases FILE` saves what stock Lava makes of them.
+"""
+
+import dataclasses
+import sys
+from functools import partial
+
+import numpy as np
+
+from testbed.networks.model import FACTOR_LIMIT, INPUT_LIMIT, Neurons
+from tests.random_models import SMALL, random_model, spike_trains
+
+# As many outputs as hidden neurons, and enough inputs to wrap a current.
+WIDE = SMALL.model_copy(
+    update={"width": 34, "height": 34, "classes": 16, "tx_antennas": 16}
+    | {"encoder_hidden": 16, "decoder_hidden": 16}
+)
+TOP_THRESHOLD = (1 << 17) - 1
+
+
+def ordinary(rng, frames=5, steps=19):
+    """A random model, with frames that fall silent at random steps."""
+    model = random_model(rng)
+    awake = (np.arange(steps) < rng.integers(steps // 2, steps + 1, (frames, 1)))[..., None]
+    sensed = (rng.random((frames, steps, SMALL.inputs)) < 0.05) & awake
+    inputs = rng.integers(-400, 401, (frames, steps, SMALL.tx_antennas), np.int16) * awake
+    gains = rng.integers(-40, FACTOR_LIMIT + 1, (frames, SMALL.decoder_hidden), np.int16)
+    return model, spike_trains(sensed), inputs, gains
+
+
+def extreme(rng, threshold, decay, frames=4, steps=30):
+    """Hidden layers driven to wrap their currents and clip their voltages, each neuron on its own output."""
+    model = random_model(rng, WIDE)
+    means = np.linspace(-128, 127, 16)
+    first = np.clip(means + rng.integers(-40, 41, (WIDE.inputs, 16)), -128, 127).astype(np.int8)
+    # With 512 and 1,024 events, these land exactly on the two ends of the current's range.
+    first[:, :2] = -128, 64
+    through = np.eye(16, dtype=np.int8)
+    weights = {"encoder_hidden": first, "encoder_output": through, "decoder_output": through}
+    hidden = Neurons(shift=0, threshold=threshold, decay=decay)
+    output = Neurons(shift=0, threshold=0, decay=4095)
+    neurons = {name: hidden if name.endswith("hidden") else output for name in model.header.neurons}
+    header = model.header.model_copy(update={"neurons": neurons})
+    model = dataclasses.replace(model, header=header, weights=model.weights | weights)
+
+    counts = rng.choice([0, 40, 257, 400, 512, 700, 1024, 1500, WIDE.inputs], (frames, steps, 1))
+    sensed = rng.random((frames, steps, WIDE.inputs)).argsort(axis=2) < counts
+    inputs = rng.integers(-INPUT_LIMIT, INPUT_LIMIT + 1, (frames, steps, 16), np.int16)
+    inputs >>= rng.integers(6, size=(frames, steps, 1), dtype=np.int16)
+    return model, spike_trains(sensed), inputs, np.ones((frames, 16), np.int16)
+
+
+CASES = {
+    "random": ordinary,
+    "another random": ordinary,
+    "one step": partial(ordinary, frames=40, steps=1),
+    "extreme without leak": partial(extreme, threshold=TOP_THRESHOLD, decay=0),
+    "extreme with leak": partial(extreme, threshold=70_000, decay=333),
+}
+
+
+def case(name):
+    """Model, sensed frames, decoder inputs and gains."""
+    return CASES[name](np.random.default_rng(list(CASES).index(name)))
+
+
+if __name__ == "__main__":
+    from lava_models.stock import StockNpu
+
+    spikes = {}
+    for name in CASES:
+        model, sensed, inputs, gains = case(name)
+        spikes[f"{name} encode"] = StockNpu(model).encode(sensed)
+        spikes[f"{name} decode"] = StockNpu(model).decode(inputs, gains)
+    np.savez(sys.argv[1], **spikes)
