@@ -14,7 +14,7 @@ from testbed.link.signals import Capture, Pulses, digitise
 CARRIER_HZ = 2.45e9
 MAX_PPM = 50.0  # Two radios, each within 25.
 MAX_DC = 0.02  # Of full scale, in I and in Q.
-BURST_SAMPLES = 2_400_000  # A larger batch goes as several bursts, which bounds memory.
+BURST_SAMPLES = 1_200_000  # A larger batch goes as several bursts, which keeps the samples in cache.
 
 
 class LoopbackRadio:

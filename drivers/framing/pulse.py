@@ -35,10 +35,16 @@ _TAPS = root_raised_cosine(np.arange(PHASES)[:, None] / PHASES + (SPAN // 2 - 1)
 )
 
 
+@fast_kernel
 def oscillator(frequency: float) -> np.ndarray:
     """complex64 [sample of the chip, chip]: one window of a tone of `frequency` cycles a sample."""
-    samples = np.arange(SAMPLES_PER_CHIP)[:, None] + SAMPLES_PER_CHIP * np.arange(WINDOW)
-    return np.exp(2j * np.pi * frequency * samples).astype(np.complex64)
+    tone = np.empty((SAMPLES_PER_CHIP, WINDOW), np.complex64)
+    value, step = 1 + 0j, cmath.rect(1.0, 2 * np.pi * frequency)
+    for chip in range(WINDOW):
+        for sample in range(SAMPLES_PER_CHIP):
+            tone[sample, chip] = value
+            value *= step
+    return tone
 
 
 @fast_kernel
@@ -58,7 +64,6 @@ def modulate(
     chips: np.ndarray,
     start: float,
     step: float,
-    tone: np.ndarray,
     frequency: float,
     gain: complex,
     dc: complex,
@@ -68,10 +73,11 @@ def modulate(
 
     chips: complex64, one period and then its first `WINDOW` again.
     start, step: the first sample's time, and the time between samples, in chips.
-    tone: `oscillator(frequency)`.
+    frequency: the carrier's, in cycles a sample.
     """
     period, size = len(chips) - WINDOW, SAMPLES_PER_CHIP * BLOCK
     planes = np.empty((SAMPLES_PER_CHIP, BLOCK), np.complex64)
+    tone = oscillator(frequency)
     steps, offset = np.float32(CONVERTER_STEPS), np.complex64(dc * CONVERTER_STEPS)
     for first in range(0, len(samples), size):
         time = start + (first + size / 2) * step - BLOCK / 2
@@ -106,7 +112,7 @@ def demodulate(
     start, step: the first chip's time, and the time between chips, in samples. The caller keeps
         every chip `SPAN` / 2 + 2 chips inside the samples.
     frequency: the carrier's, in cycles a sample. Its phase is taken as zero at `start`.
-    tone: `oscillator` of about minus that frequency.
+    tone: `oscillator(-frequency)`, which serves many calls.
     """
     planes = np.empty((SAMPLES_PER_CHIP, WINDOW), np.complex64)
     offset = np.complex64(dc)

@@ -6,21 +6,29 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from drivers.framing.layout import CONVERTER_STEPS, IF, MAX_CLOCK_ERROR, SAMPLE_RATE, UNIT, Layout
-from drivers.framing.marker import BATCH_NUMBERS
+from drivers.framing.layout import (
+    CONVERTER_STEPS,
+    IF,
+    MAX_CLOCK_ERROR,
+    MIN_SLOTS_HEARD,
+    SAMPLE_RATE,
+    UNIT,
+    Layout,
+)
+from drivers.framing.marker import BATCH_NUMBERS, CENTRE_CHIP
 from drivers.framing.pulse import demodulate, fast_kernel, oscillator
-from drivers.framing.search import CENTRE, find_markers
+from drivers.framing.search import find_markers
 from testbed.errors import BenchError, InputError
 from testbed.kernels import kernel
 
 # One dropped sample moves the next marker by twice these.
 MAX_SLIP = 0.5  # Samples.
-MAX_PHASE_JUMP = np.pi / 4
+MAX_PHASE_JUMP = 0.125  # Turns.
 MIN_SPANS = 3  # Fewer could not outvote a faulty one.
 MIN_LOG_ODDS = 14.0  # A million to one that the carrier's turns between markers are counted right.
-DC_SAMPLES = 1 << 16
+DC_SAMPLES = 1 << 15  # The burst has nothing at DC, so the mean of these few is enough.
 
-# A slot between its own marker and the next.
+# A slot between its own marker, whose time and phase these are, and the next.
 _SPAN = np.dtype([("slot", int), ("time", float), ("length", float), ("phase", float), ("frequency", float)])
 
 
@@ -109,21 +117,39 @@ def _spans(markers: np.ndarray, layout: Layout) -> np.ndarray:
         linked &= np.abs(lengths - np.median(lengths[linked])) < MAX_SLIP
     if linked.sum() < MIN_SPANS:
         return np.empty(0, _SPAN)
-    opening, closing, lengths = markers[:-1][linked], markers[1:][linked], lengths[linked]
-
-    # Two markers' phases give the frequency but for whole turns, which the rough frequency counts.
-    weights = 1 / markers["frequency_variance"]
-    rough = np.average(markers["frequency"], weights=weights)
-    excess = np.exp(1j * (closing["phase"] - opening["phase"] - 2 * np.pi * rough * lengths))
-    usual = np.angle(excess.sum())
-    log_odds = (1 - abs(usual) / np.pi) * weights.sum() / (2 * layout.pitch_samples**2)
-    jumps = np.angle(excess * np.exp(-1j * usual))
-
+    opening, closing = markers[:-1][linked], markers[1:][linked]
     spans = np.empty(len(opening), _SPAN)
-    spans["slot"], spans["time"], spans["length"] = opening["slot"], opening["time"], lengths
-    spans["frequency"] = rough + (usual + jumps) / (2 * np.pi * lengths)
-    spans["phase"] = opening["phase"] - 2 * np.pi * spans["frequency"] * CENTRE
-    return spans[(np.abs(jumps) < MAX_PHASE_JUMP) & (log_odds > MIN_LOG_ODDS)]
+    spans["slot"], spans["time"], spans["phase"] = opening["slot"], opening["time"], opening["phase"]
+    spans["length"] = lengths[linked]
+    spans["frequency"], sure = _frequencies(opening, closing)
+    return spans[sure]
+
+
+def _frequencies(opening: np.ndarray, closing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The carrier between pairs of markers in cycles a sample, and whether it is sure, each [span].
+
+    Two markers' phases give it but for whole turns. The rough frequency within markers counts those.
+    Each span is judged by its neighbours only, so that a drifting carrier is followed.
+    """
+    lengths = closing["time"] - opening["time"]
+    advance = (closing["phase"] - opening["phase"]) / (2 * np.pi)  # Turns, as are the angles below.
+    weights = 1 / opening["frequency_variance"]
+    precision = _nearby_sum(weights)
+    rough = _nearby_sum(weights * opening["frequency"]) / precision
+
+    common = rough.mean() * lengths
+    usual = common + np.angle(_nearby_sum(np.exp(2j * np.pi * (advance - common)))) / (2 * np.pi)
+    miss, jump = _wrap(usual - rough * lengths), _wrap(advance - usual)
+    log_odds = (0.5 - np.abs(miss)) * precision / lengths**2
+    return rough + (miss + jump) / lengths, (np.abs(jump) < MAX_PHASE_JUMP) & (log_odds > MIN_LOG_ODDS)
+
+
+def _nearby_sum(values: np.ndarray) -> np.ndarray:
+    return np.convolve(values, np.ones(2 * MIN_SLOTS_HEARD + 1))[MIN_SLOTS_HEARD:-MIN_SLOTS_HEARD]
+
+
+def _wrap(turns: np.ndarray) -> np.ndarray:
+    return turns - np.rint(turns)
 
 
 def _first_period(spans: np.ndarray, markers: np.ndarray, layout: Layout) -> np.ndarray:
@@ -141,10 +167,8 @@ def _read_frames(
     lanes = np.empty((layout.frames, layout.lanes, layout.chips), np.complex64)
     found = np.zeros((layout.frames, layout.slots_per_frame), bool)
     found.flat[spans["slot"]] = True
-    if len(spans):
-        tone = oscillator(-spans["frequency"].mean())
-        geometry = np.array(layout.lane_starts), layout.part_chips, layout.pitch_chips, layout.slots_per_frame
-        _read_slots(samples, dc, spans, tone, 1 / (UNIT * gain), *geometry, lanes)
+    geometry = np.array(layout.lane_starts), layout.part_chips, layout.pitch_chips, layout.slots_per_frame
+    _read_slots(samples, dc, spans, 1 / (UNIT * gain), *geometry, lanes)
     lost = ~found.all(axis=1)
     lanes[lost] = 0
     return lanes, lost
@@ -155,7 +179,6 @@ def _read_slots(
     samples: np.ndarray,
     dc: complex,
     spans: np.ndarray,
-    tone: np.ndarray,
     scale: float,
     lane_starts: np.ndarray,
     part_chips: int,
@@ -165,9 +188,9 @@ def _read_slots(
 ) -> None:
     for span in spans:
         frame, part = divmod(span["slot"], slots_per_frame)
-        step = span["length"] / pitch_chips
+        step, tone = span["length"] / pitch_chips, oscillator(-span["frequency"])
         for lane in range(len(lane_starts)):
-            offset = lane_starts[lane] * step
+            offset = (lane_starts[lane] - CENTRE_CHIP) * step
             gain = cmath.rect(scale, -span["phase"] - 2 * np.pi * span["frequency"] * offset)
             chips = lanes[frame, lane, part * part_chips : (part + 1) * part_chips]
             demodulate(samples, dc, span["time"] + offset, step, tone, span["frequency"], gain, chips)

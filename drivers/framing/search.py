@@ -1,5 +1,6 @@
 """Finding the markers in a capture, and measuring each."""
 
+import cmath
 import functools
 import math
 
@@ -7,7 +8,7 @@ import numpy as np
 from scipy import fft
 
 from drivers.framing.layout import IF, MARKER_LEVEL, SAMPLES_PER_CHIP, UNIT
-from drivers.framing.marker import MARKER_CHIPS, WORD, WORD_CHIPS, WORD_LAG, read_headers
+from drivers.framing.marker import CENTRE_CHIP, MARKER_CHIPS, WORD, WORD_CHIPS, WORD_LAG, read_headers
 from drivers.framing.pulse import SPAN, demodulate, fast_kernel, oscillator, root_raised_cosine
 
 MAX_CARRIER_OFFSET = 0.125  # Cycles a sample. Well short of the image, whose lanes are conjugated.
@@ -15,7 +16,7 @@ MIN_MATCH = 0.3  # The share of a marker's energy that must fit the sync words. 
 MAX_SNR = 1e6
 
 MARKER_SAMPLES = SAMPLES_PER_CHIP * MARKER_CHIPS
-CENTRE = SAMPLES_PER_CHIP * (MARKER_CHIPS - 1) / 2  # Samples after the first chip.
+_CENTRE = SAMPLES_PER_CHIP * CENTRE_CHIP
 _WORD_SAMPLES = SAMPLES_PER_CHIP * WORD_CHIPS
 _LAG_SAMPLES = SAMPLES_PER_CHIP * WORD_LAG
 _EDGE = SAMPLES_PER_CHIP * (SPAN // 2 + 3)  # Samples that the filter needs beyond a marker's ends.
@@ -26,8 +27,8 @@ _FREQUENCIES = np.arange(4096) / 4096
 
 MARKER = np.dtype(
     [
-        ("time", float),  # Of the first chip, in samples.
-        ("phase", float),  # Of the carrier, `CENTRE` samples later, in radians.
+        ("time", float),  # Of its centre, in samples.
+        ("phase", float),  # Of the carrier at that time, in radians.
         ("frequency", float),  # Of the carrier with its IF, in cycles a sample.
         ("frequency_variance", float),
         ("gain", float),  # Amplitude received over amplitude sent.
@@ -49,11 +50,10 @@ def find_markers(samples: np.ndarray, dc: complex, pitch: int) -> np.ndarray:
         offset, frequency = _acquire(samples[start : start + pitch + MARKER_SAMPLES] - np.complex64(dc))
         times = np.empty(len(samples) // pitch + 1)
         chips = np.empty((len(times), MARKER_CHIPS), np.complex64)
-        tone = oscillator(-frequency)
-        count = _follow(samples, dc, float(start + offset), float(pitch), tone, frequency, times, chips)
+        count = _follow(samples, dc, float(start + offset), float(pitch), frequency, times, chips)
         run = _measure(times[:count], chips[:count], frequency)
         runs.append(run)
-        start = int(run["time"][-1]) + MARKER_SAMPLES if len(run) else start + pitch
+        start = int(run["time"][-1] + _CENTRE) if len(run) else start + pitch
     return np.concatenate(runs)
 
 
@@ -87,13 +87,15 @@ def _follow(
     dc: complex,
     time: float,
     pitch: float,
-    tone: np.ndarray,
     frequency: float,
     times: np.ndarray,
     chips: np.ndarray,
 ) -> int:
-    """Fill `times` and `chips` [marker, chip] from the marker near `time` on. Returns how many."""
-    heights = np.empty(3)
+    """Fill `times` and `chips` [marker, chip] from the marker near `time` on. Returns how many.
+
+    Times are those of first chips, in samples.
+    """
+    heights, tone = np.empty(3), oscillator(-frequency)
     for marker in range(len(times)):
         for _ in range(6):
             if not _EDGE <= time <= len(samples) - MARKER_SAMPLES - _EDGE:
@@ -108,11 +110,15 @@ def _follow(
             late, early, prompt = heights[0], heights[1], heights[2]
             # The top of a parabola through the three, or a sample uphill if it has none.
             shift = (late - early) / max(2 * (2 * prompt - late - early), abs(late - early), 1e-30)
-            if abs(shift) < 0.01:
-                break
             time += shift
+            if abs(shift) < 0.05:
+                break
         if abs(shift) > 0.1 or not match > MIN_MATCH:
             return marker
+        # The carrier's phase is reckoned from the marker's time, which has just moved.
+        turn = np.complex64(cmath.rect(1.0, 2 * np.pi * frequency * shift))
+        for chip in range(MARKER_CHIPS):
+            chips[marker, chip] *= turn
         times[marker] = time
         time += (time - times[0]) / marker if marker else pitch
     return len(times)
@@ -130,7 +136,7 @@ def _correlate(chips: np.ndarray) -> tuple[float, float]:
         energy += one.real * one.real + one.imag * one.imag + two.real * two.real + two.imag * two.imag
     power = first.real * first.real + first.imag * first.imag
     power += second.real * second.real + second.imag * second.imag
-    return math.sqrt(power), power / (WORD_CHIPS * energy)
+    return math.sqrt(power), float(power / (WORD_CHIPS * energy))
 
 
 def _measure(times: np.ndarray, chips: np.ndarray, frequency: float) -> np.ndarray:
@@ -142,13 +148,13 @@ def _measure(times: np.ndarray, chips: np.ndarray, frequency: float) -> np.ndarr
     amplitude = (np.abs(first) + np.abs(second)) / 2
     # Echoes are the same in both words, so what differs is noise.
     noise = (np.abs(words[0] * np.exp(1j * turn)[:, None] - words[1]) ** 2).mean(axis=1) / 2
-    markers = np.empty(len(times), MARKER)
-    markers["time"] = times
-    markers["phase"] = phase + 2 * np.pi * frequency * CENTRE
+    markers: np.ndarray = np.empty(len(times), MARKER)
+    markers["time"] = times + _CENTRE
+    markers["phase"] = phase + 2 * np.pi * frequency * _CENTRE
     markers["frequency"] = frequency + turn / (2 * np.pi * _LAG_SAMPLES)
     markers["gain"] = amplitude / (UNIT * MARKER_LEVEL)
     markers["snr"] = 1 / (noise / amplitude**2 + 1 / MAX_SNR)
     markers["frequency_variance"] = 1 / (WORD_CHIPS * markers["snr"] * (2 * np.pi * _LAG_SAMPLES) ** 2)
     header = chips[:, WORD_CHIPS:WORD_LAG] * np.exp(-1j * phase)[:, None]
-    markers["batch"], markers["slot"], intact = read_headers(header.real)
+    markers["batch"], markers["slot"], intact = read_headers(header)
     return markers[intact]

@@ -8,7 +8,7 @@ import numpy as np
 
 from drivers.framing.layout import CHIP_LIMIT, IF, MARKER_LEVEL, SAMPLES_PER_CHIP, UNIT, Layout
 from drivers.framing.marker import BATCH_NUMBERS, MARKER_CHIPS, write_markers
-from drivers.framing.pulse import BLOCK, WINDOW, modulate, oscillator
+from drivers.framing.pulse import BLOCK, WINDOW, modulate
 from testbed.kernels import kernel
 
 
@@ -48,13 +48,11 @@ def synthesise(
     size = SAMPLES_PER_CHIP * BLOCK
     samples = np.empty(size * math.ceil(length / size), np.complex64)
     slowed = 1 / (1 + 1e-6 * impairments.clock_ppm)
-    frequency = IF * slowed + impairments.carrier
     modulate(
         _cycle(np.ascontiguousarray(lanes, np.complex64), batch, layout),
         impairments.start / SAMPLES_PER_CHIP,
         slowed / SAMPLES_PER_CHIP,
-        oscillator(frequency),
-        frequency,
+        IF * slowed + impairments.carrier,
         cmath.rect(UNIT, impairments.phase + 2 * np.pi * IF * impairments.start),
         complex(impairments.dc),
         samples,
