@@ -17,7 +17,7 @@ from drivers.framing.layout import (
 )
 from drivers.framing.marker import BATCH_NUMBERS, CENTRE_CHIP
 from drivers.framing.pulse import demodulate, fast_kernel, oscillator
-from drivers.framing.search import find_markers
+from drivers.framing.search import find_markers, frequency_variance
 from testbed.errors import BenchError, InputError
 from testbed.kernels import kernel
 
@@ -133,19 +133,24 @@ def _frequencies(opening: np.ndarray, closing: np.ndarray) -> tuple[np.ndarray, 
     """
     lengths = closing["time"] - opening["time"]
     advance = (closing["phase"] - opening["phase"]) / (2 * np.pi)  # Turns, as are the angles below.
-    weights = 1 / opening["frequency_variance"]
-    precision = _nearby_sum(weights)
-    rough = _nearby_sum(weights * opening["frequency"]) / precision
+    weights = opening["snr"]
+    total = _nearby_sum(weights)
+    rough = _nearby_sum(weights * opening["frequency"]) / total
+    variance = frequency_variance(_nearby_sum(weights[:, None] * opening["difference"]) / total[:, None])
 
     common = rough.mean() * lengths
     usual = common + np.angle(_nearby_sum(np.exp(2j * np.pi * (advance - common)))) / (2 * np.pi)
     miss, jump = _wrap(usual - rough * lengths), _wrap(advance - usual)
-    log_odds = (0.5 - np.abs(miss)) * precision / lengths**2
+    log_odds = (0.5 - np.abs(miss)) / (variance * lengths**2)
     return rough + (miss + jump) / lengths, (np.abs(jump) < MAX_PHASE_JUMP) & (log_odds > MIN_LOG_ODDS)
 
 
 def _nearby_sum(values: np.ndarray) -> np.ndarray:
-    return np.convolve(values, np.ones(2 * MIN_SLOTS_HEARD + 1))[MIN_SLOTS_HEARD:-MIN_SLOTS_HEARD]
+    """Each row's sum with up to `MIN_SLOTS_HEARD` rows on either side."""
+    reach = MIN_SLOTS_HEARD
+    padding = np.zeros((reach + 1, *values.shape[1:]))
+    sums = np.concatenate([padding, values, padding[1:]]).cumsum(axis=0)
+    return sums[2 * reach + 1 :] - sums[: len(values)]
 
 
 def _wrap(turns: np.ndarray) -> np.ndarray:

@@ -30,7 +30,7 @@ MARKER = np.dtype(
         ("time", float),  # Of its centre, in samples.
         ("phase", float),  # Of the carrier at that time, in radians.
         ("frequency", float),  # Of the carrier with its IF, in cycles a sample.
-        ("frequency_variance", float),
+        ("difference", np.complex64, WORD_CHIPS),  # Between the sync words, over their amplitude.
         ("gain", float),  # Amplitude received over amplitude sent.
         ("snr", float),  # Of one chip.
         ("batch", int),
@@ -55,6 +55,15 @@ def find_markers(samples: np.ndarray, dc: complex, pitch: int) -> np.ndarray:
         runs.append(run)
         start = int(run["time"][-1] + _CENTRE) if len(run) else start + pitch
     return np.concatenate(runs)
+
+
+def frequency_variance(difference: np.ndarray) -> np.ndarray:
+    """[average]: the variance of an average of markers' `frequency`, from the same of `difference`.
+
+    Noise averages away in both, and a spur in step with the markers in neither.
+    """
+    power = (np.abs(difference) ** 2).mean(axis=1) + 1 / MAX_SNR
+    return power / (2 * WORD_CHIPS * (2 * np.pi * _LAG_SAMPLES) ** 2)
 
 
 def _acquire(window: np.ndarray) -> tuple[int, float]:
@@ -147,14 +156,15 @@ def _measure(times: np.ndarray, chips: np.ndarray, frequency: float) -> np.ndarr
     phase = np.angle(first) + turn / 2
     amplitude = (np.abs(first) + np.abs(second)) / 2
     # Echoes are the same in both words, so what differs is noise.
-    noise = (np.abs(words[0] * np.exp(1j * turn)[:, None] - words[1]) ** 2).mean(axis=1) / 2
+    difference = words[0] * np.exp(1j * turn)[:, None] - words[1]
+    difference *= (np.exp(-1j * phase) / amplitude)[:, None]
     markers: np.ndarray = np.empty(len(times), MARKER)
     markers["time"] = times + _CENTRE
     markers["phase"] = phase + 2 * np.pi * frequency * _CENTRE
     markers["frequency"] = frequency + turn / (2 * np.pi * _LAG_SAMPLES)
     markers["gain"] = amplitude / (UNIT * MARKER_LEVEL)
-    markers["snr"] = 1 / (noise / amplitude**2 + 1 / MAX_SNR)
-    markers["frequency_variance"] = 1 / (WORD_CHIPS * markers["snr"] * (2 * np.pi * _LAG_SAMPLES) ** 2)
+    markers["snr"] = 1 / ((np.abs(difference) ** 2).mean(axis=1) / 2 + 1 / MAX_SNR)
+    markers["difference"] = difference
     header = chips[:, WORD_CHIPS:WORD_LAG] * np.exp(-1j * phase)[:, None]
     markers["batch"], markers["slot"], intact = read_headers(header)
     return markers[intact]

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from drivers.framing import SAMPLE_RATE, Impairments, Layout, recover, synthesise
+from drivers.framing.layout import UNIT
 from drivers.framing.search import MARKER_SAMPLES
 from testbed.errors import BenchError, InputError
 from tests.drivers.air import BATCH, gaussian, hear, plain_capture, random_lanes, residual_db, with_noise
@@ -141,6 +142,17 @@ def test_a_weak_signal_is_lost_and_never_misread():
         assert not heard.stale
         found.append((~heard.lost).sum())
     assert found[0] == 0 and found[-1] >= 18
+
+
+def test_a_spur_in_step_with_the_markers_does_not_miscount_the_carrier():
+    samples, rng, found = plain_capture(LANES), np.random.default_rng(0), 0
+    for _ in range(150):
+        cycles = rng.integers(0.1 * PITCH, 0.4 * PITCH) * np.arange(PITCH) / PITCH + rng.random()
+        spur = (rng.uniform(0, 2) * UNIT * np.exp(2j * np.pi * cycles)).astype(np.complex64)
+        heard = recover(samples + np.resize(spur, len(samples)), LAYOUT, BATCH)
+        assert ((heard.lanes * LANES.conj()).mean(axis=2).real[~heard.lost] > 0.75).all()
+        found += (~heard.lost).sum()
+    assert found > 500
 
 
 @pytest.mark.parametrize(("marker", "lost"), [(1, [0, 1]), (7, [6, 7]), (19, [18, 19])])
