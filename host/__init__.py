@@ -1,1 +1,21 @@
-"""The controller, its configuration, run folders and the command line."""
+"""The controller, its configuration, run folders and the command line.
+
+Each command is one function here: `from host import calibrate, evaluate, train`.
+"""
+
+import importlib
+from typing import Any
+
+# Imported on first use, so that `testbed --help` does not wait for NumPy.
+_COMMANDS = {
+    "calibrate": "host.calibration",
+    "resume": "host.calibration",
+    "evaluate": "host.evaluation",
+    "train": "host.training",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _COMMANDS:
+        raise AttributeError(f"module 'host' has no attribute {name!r}")
+    return getattr(importlib.import_module(_COMMANDS[name]), name)

@@ -1,19 +1,20 @@
 """The one way through the link. The twin and every bench are this pipeline with other parts plugged in."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from testbed.data.events import Events
 from testbed.link.decision import count_spikes, log_loss
 from testbed.link.detectors import pilot_trace, wake_trace
-from testbed.link.gating import NOT_FOUND, Gate, gate
+from testbed.link.gating import NOT_FOUND, Gate, gate, judge_wake_ups
 from testbed.link.sensing import cusum, observe, start_steps
 from testbed.link.signals import Capture
 from testbed.link.waveform import data_steps, modulate
 from testbed.networks.hypernetwork import Hypernetwork
 from testbed.networks.model import Model
+from testbed.outcomes import Outcomes, Thresholds
 from testbed.protocols import Npu, Radio
 from testbed.settings import LinkSettings
 
@@ -31,17 +32,6 @@ class Transmission:
     frames: np.ndarray
 
 
-class Outcomes(NamedTuple):
-    """What one setting of the thresholds gave.
-
-    scores: float64 [sample, class], NaN for a frame that the radio lost.
-    energy: int64 [sample], steps that the main receiver was on.
-    """
-
-    scores: np.ndarray
-    energy: np.ndarray
-
-
 @dataclass(frozen=True)
 class Reception:
     """What a capture gives at every λw and λe. Thresholds that find the same pilots share one decoding.
@@ -55,11 +45,6 @@ class Reception:
     decodings: np.ndarray
     scores: np.ndarray
     listening: np.ndarray
-
-    def outcomes(self, frames: np.ndarray, wake: int, stop: int) -> Outcomes:
-        """The outcomes of `frames` at the λw and λe with these indices."""
-        own = self.decodings[wake, frames]
-        return Outcomes(self.scores[stop, own], self.gate.idle[wake, frames] + self.listening[stop, own])
 
 
 class Pipeline:
@@ -102,6 +87,25 @@ class Pipeline:
         scores = log_loss(counts)
         scores[:, capture.lost[frames]] = np.nan
         return Reception(gated, decodings, scores, steps + found * shape.pilot_steps)
+
+    def replay(self, sent: Transmission, settings: Sequence[Thresholds]) -> list[Outcomes]:
+        """What a live receiver would have made of `sent` with each setting, one per λs of `sent`."""
+        wake, wake_rows = np.unique([setting.wake for setting in settings], return_inverse=True)
+        stop, stop_rows = np.unique([setting.stop for setting in settings], return_inverse=True)
+        heard = self.receive(sent.capture, wake, stop)
+        outcomes = []
+        for frames, w, e in zip(sent.frames, wake_rows, stop_rows, strict=True):
+            own = heard.decodings[w, frames]
+            energy = heard.gate.idle[w, frames] + heard.listening[e, own]
+            timing = sent.starts[frames], heard.gate.fired[w, frames], heard.gate.pilots[w, frames]
+            outcomes.append(Outcomes(heard.scores[e, own], energy, judge_wake_ups(*timing, self.link)))
+        return outcomes
+
+    def live(
+        self, events: Events, thresholds: Thresholds, radio: Radio, rng: np.random.Generator
+    ) -> Outcomes:
+        """Send each recording once, and receive it with `thresholds` applied."""
+        return self.replay(self.transmit(events, np.array([thresholds.sense]), radio, rng), [thresholds])[0]
 
 
 def _distinct(steps: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -24,5 +24,5 @@ class Dataset(Protocol):
     def read(self, indices: np.ndarray) -> Events:
         """The events of these recordings."""
 
-    def fingerprints(self, indices: np.ndarray) -> np.ndarray:
-        """uint64 [index]: values that are equal only for the same sample."""
+    def identify(self, indices: np.ndarray) -> np.ndarray:
+        """uint64 [index, 2]: a fingerprint, equal only for the same sample, and a checksum of its timing."""

@@ -37,9 +37,9 @@ class Digits:
         images = self._images[indices].astype(np.float32) * np.float32(EVENTS_PER_INK / 255)
         return Events(*_emulate(images, self.numbers[indices], _path(), *_draws()))
 
-    def fingerprints(self, indices: np.ndarray) -> np.ndarray:
-        """Those of N-MNIST's recordings of the same digits: to train on one is to have seen the other."""
-        return self._fingerprints[indices]
+    def identify(self, indices: np.ndarray) -> np.ndarray:
+        """A digit has the fingerprint of its N-MNIST recording: to train on one is to have seen the other."""
+        return np.stack([self._fingerprints[indices], np.zeros(len(indices), np.uint64)], axis=1)
 
 
 def _path() -> np.ndarray:

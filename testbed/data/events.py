@@ -23,9 +23,13 @@ class Events:
     def __len__(self) -> int:
         return len(self.bounds) - 1
 
-    def fingerprints(self) -> np.ndarray:
-        """uint64 [recording]: a hash of the event count per pixel and polarity, whatever the timing."""
-        return _sum_hashes(self.pixels, self.bounds)
+    def hashes(self) -> np.ndarray:
+        """uint64 [recording, 2]: a fingerprint, and a checksum that also depends on the timestamps.
+
+        The fingerprint hashes the event count per pixel and polarity, so it knows a recording
+        whatever its name, binning or timing.
+        """
+        return _sum_hashes(self.pixels, self.times, self.bounds)
 
 
 @dataclass(frozen=True)
@@ -70,16 +74,18 @@ class SpikeTrains:
 
 
 @kernel
-def _sum_hashes(pixels: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+def _sum_hashes(pixels: np.ndarray, times: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     # Stored models and runs hold these values: the mixing function (SplitMix64's) must never change.
-    sums = np.zeros(len(bounds) - 1, np.uint64)
+    sums = np.zeros((len(bounds) - 1, 2), np.uint64)
     for recording in range(len(sums)):
         own = pixels[bounds[recording] : bounds[recording + 1]]
-        total = np.uint64(0)
+        own_times = times[bounds[recording] : bounds[recording + 1]]
+        total = timed = np.uint64(0)
         for event in range(len(own)):
             x = (np.uint64(own[event]) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
             x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
             x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
             total += x ^ (x >> np.uint64(31))
-        sums[recording] = total
+            timed += x * np.uint64(own_times[event])
+        sums[recording, 0], sums[recording, 1] = total, timed
     return sums

@@ -57,8 +57,8 @@ class NMnist:
             pixels[own], times[own] = pixels[own][order], times[own][order]
         return Events(pixels, times, bounds)
 
-    def fingerprints(self, indices: np.ndarray) -> np.ndarray:
-        return self.read(indices).fingerprints()
+    def identify(self, indices: np.ndarray) -> np.ndarray:
+        return self.read(indices).hashes()
 
     def _read_file(self, name: str) -> bytes:
         path = f"{self._source}/{name}"
@@ -116,8 +116,8 @@ def _decode(raw: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, ...]:
     kept = 0
     for recording in range(len(edges) - 1):
         own = raw[edges[recording] : edges[recording + 1]]
-        carried = latest = widest = 0
-        backwards = False
+        carried = latest = widest = np.int64(0)
+        backwards = np.False_
         for event in range(len(own)):
             x, y, high = np.int64(own[event, 0]), np.int64(own[event, 1]), np.int64(own[event, 2])
             if y == OVERFLOW_ROW:
@@ -126,7 +126,7 @@ def _decode(raw: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, ...]:
             time = ((high & 127) << 16 | np.int64(own[event, 3]) << 8 | np.int64(own[event, 4])) + carried
             pixels[kept], times[kept] = ((high >> 7) * SIDE + y) * SIDE + x, time
             kept += 1
-            widest = max(widest, x, y)
+            widest = np.maximum(widest, np.maximum(x, y))
             backwards |= time < latest
             latest = time
         bounds[recording + 1], outside[recording], unsorted[recording] = kept, widest >= SIDE, backwards

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from testbed.errors import InputError
-from testbed.settings import MAX_TAPS, ChannelSettings
+from testbed.settings import MAX_TAPS, Architecture, ChannelSettings
 
 TDL_PROFILES = json.loads(Path(__file__).with_name("tdl_profiles.json").read_text())
 STREET_CANYON = Path(__file__).with_name("street_canyon.npz")
@@ -60,6 +60,11 @@ class Channel:
         if self.lead:
             gains = gains @ np.sinc(self._lags - self._delays[links, None, :, None]).astype(np.float32)
         return np.ascontiguousarray(gains)
+
+
+def link_channel(settings: ChannelSettings, shape: Architecture) -> Channel:
+    """The channel of a model's antennas, the wake-up transmitter's last among them."""
+    return Channel(settings, shape.rx_antennas, shape.tx_antennas + 1)
 
 
 def _strongest(power: np.ndarray, delays: np.ndarray, count: int) -> np.ndarray:

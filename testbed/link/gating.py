@@ -8,9 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from testbed.kernels import kernel
+from testbed.link.waveform import pilot_lag
 from testbed.settings import LinkSettings
 
 NOT_FOUND = -1
+WAKE_UPS = ("on_time", "false", "late", "missed", "not_sent")
 
 
 class Gate(NamedTuple):
@@ -38,6 +40,26 @@ def gate(
     """
     timing = link.wake_delay, link.guard_steps, pilot_steps
     return Gate(*_gate(wake, pilots, thresholds, link.pilot_threshold, link.sleep_again, *timing))
+
+
+def judge_wake_ups(
+    starts: np.ndarray, fired: np.ndarray, pilots: np.ndarray, link: LinkSettings
+) -> np.ndarray:
+    """int8 [frame], indices into `WAKE_UPS`, for reports: this does use the transmitter's `starts`.
+
+    A frame whose pilots were found is `on_time`, or `false` if noise woke the receiver first. Otherwise
+    it is `late` if the correlator first fired after the wake-up signal, and `missed` in any other case.
+    """
+    last_pulse, found = starts + link.wake_steps - 1, pilots == starts + pilot_lag(link)
+    cases = {
+        "not_sent": starts >= link.frame_steps,
+        "false": found & (fired < last_pulse),
+        "on_time": found,
+        "late": fired > last_pulse,
+    }
+    return np.select(list(cases.values()), list(map(WAKE_UPS.index, cases)), WAKE_UPS.index("missed")).astype(
+        np.int8
+    )
 
 
 @kernel

@@ -83,7 +83,7 @@ class Model:
     def from_bytes(cls, content: bytes, name: str = "The model") -> "Model":
         """Read and check a model's file; `name` is for messages."""
         try:
-            with np.lib.npyio.NpzFile(io.BytesIO(content)) as file:
+            with np.lib.npyio.NpzFile(io.BytesIO(content)) as file:  # type: ignore[arg-type]
                 if sum(entry.file_size for entry in file.zip.infolist()) > MAX_FILE_BYTES:
                     raise ValueError(f"it unpacks to over {MAX_FILE_BYTES >> 20} MiB")
                 fields = json.loads(str(file["header"]))

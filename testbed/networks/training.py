@@ -137,9 +137,10 @@ class Trainer:
         # A line of sight reaches the antennas in phase only from straight ahead; turn half of the frames.
         turns = rng.random((frames, *taps.shape[1:3], 1)) * (rng.random((frames, 1, 1, 1)) < 0.5)
         taps *= np.exp(2j * np.pi * turns)
+        lowest, highest = sorted(self._settings.snr_db)
         chips = (shape.pilot_steps + steps) * shape.chips_per_step
         noise = complex_noise((chips, frames, shape.rx_antennas), 1, rng)
-        noise *= (10 ** (-rng.uniform(*sorted(self._settings.snr_db), (frames, 1)) / 20)).astype(np.float32)
+        noise *= (10 ** (-rng.uniform(lowest, highest, (frames, 1)) / 20)).astype(np.float32)
         taps = np.ascontiguousarray(taps.transpose(2, 3, 0, 1))
         return torch.view_as_real(self._tensor(taps)), torch.view_as_real(self._tensor(noise))
 

@@ -1,0 +1,105 @@
+"""From a bench file and options to a `Config`, or to one clear message."""
+
+import difflib
+import os
+from pathlib import Path
+from typing import Any, get_args
+
+import tomli
+from pydantic import ValidationError
+
+import hw_configs
+from host.config import Config
+from testbed.errors import InputError
+from testbed.link.channel import NAMES as CHANNEL_NAMES
+from testbed.networks.model import SHIPPED as SHIPPED_MODELS
+
+CHANNEL_TABLES = ("channel", "twin_channel")
+MAX_FILE_BYTES = 1 << 20
+
+
+def load_config(bench: str | Path | None, options: dict[str, Any]) -> Config:
+    """The settings of a shipped bench or a bench file, overridden by the `options` that are not None."""
+    return override({} if bench is None else _read(bench), options)
+
+
+def override(settings: dict[str, Any], options: dict[str, Any]) -> Config:
+    """`settings` with `options` laid over them, key by key within a table."""
+    merged = dict(settings)
+    for key, value in _anchored({k: v for k, v in options.items() if v is not None}, Path.cwd()).items():
+        both_tables = isinstance(value, dict) and isinstance(merged.get(key), dict)
+        merged[key] = merged[key] | value if both_tables else value
+    try:
+        return Config.model_validate(merged)
+    except ValidationError as error:
+        raise InputError(_explain(error.errors()[0])) from error
+
+
+def _read(bench: str | Path) -> dict[str, Any]:
+    shipped = {path.stem: path for path in sorted(Path(hw_configs.__file__).parent.glob("*.toml"))}
+    path = shipped.get(str(bench), Path(bench))
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"{path} is over the limit of {MAX_FILE_BYTES:,} bytes for a bench file.")
+        return _anchored(tomli.loads(path.read_text(encoding="utf-8-sig")), path.parent)
+    except OSError as error:
+        raise InputError(
+            f"Cannot read the bench {str(bench)!r}: {error.strerror}. Choose {', '.join(shipped)}, or a TOML file."
+        ) from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except tomli.TOMLDecodeError as error:
+        raise InputError(
+            f"{path} is not valid TOML: {error}. Text needs quotes; decimals need a point."
+        ) from error
+
+
+def _anchored(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """`settings` with paths made absolute from `folder`, and a channel's name expanded to its table."""
+
+    def anchor(value: Any, names: Any = ()) -> Any:
+        if not isinstance(value, str | Path) or not value:
+            return value
+        if str(value).lower() in names:
+            return str(value).lower()
+        return os.path.abspath(folder / Path(value).expanduser())  # noqa: PTH100 - keeps the user's links
+
+    settings = dict(settings)
+    for key, names in (("data", ()), ("model", SHIPPED_MODELS)):
+        if key in settings:
+            settings[key] = anchor(settings[key], names)
+    for key in settings.keys() & CHANNEL_TABLES:
+        table = {"name": settings[key]} if isinstance(settings[key], str | Path) else settings[key]
+        if isinstance(table, dict) and "name" in table:
+            settings[key] = table | {"name": anchor(table["name"], CHANNEL_NAMES)}
+    return settings
+
+
+def setting_names(group: Any = Config, prefix: str = "") -> list[str]:
+    """Every setting's dotted name, tables included."""
+    names = []
+    for name, field in group.model_fields.items():
+        names.append(prefix + name)
+        for kind in (field.annotation, *get_args(field.annotation)):
+            if hasattr(kind, "model_fields"):
+                names += setting_names(kind, f"{prefix}{name}.")
+    return names
+
+
+def _explain(problem: Any) -> str:
+    known, place = setting_names(), [str(part) for part in problem["loc"]]
+    if problem["type"] == "extra_forbidden":
+        name = ".".join(place)
+        misplaced = [other for other in known if other.split(".")[-1] == place[-1]]
+        nearest = difflib.get_close_matches(name, misplaced or known, n=1, cutoff=0)[0]
+        return f"There is no setting {name}. The nearest is {nearest}."
+    while len(place) > 1 and ".".join(place) not in known:
+        place.pop()  # The rest names a member of a union or a position in a list.
+    name = ".".join(place)
+    if problem["type"] == "missing":
+        return f"The setting {name} is missing. Add it."
+    if problem["type"] == "value_error":
+        return f"In [{name}], {problem['ctx']['error']}."
+    if problem["type"] == "model_type":
+        return f"{name} must be a table, written [{name}], but it is {problem['input']!r}."
+    return f"The setting {name} {problem['msg'].removeprefix('Input ')}, but it is {problem['input']!r}."

@@ -1,0 +1,50 @@
+"""The `testbed` command. Commands import their work when they run, so that `--help` is instant."""
+
+import logging
+import signal
+import sys
+from typing import Any
+
+import click
+
+from host.cli.calibrate import calibrate
+from host.cli.evaluate import evaluate
+from host.cli.train import train
+from testbed.errors import Error, InputError
+
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+
+class _Commands(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        # As Ctrl-C does, SIGTERM unwinds the stack, which closes the bench.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            return super().invoke(context)
+        except Error as error:
+            click.echo(f"Error: {error}", err=True)
+            sys.exit(BAD_INPUT if isinstance(error, InputError) else FAILED)
+        except KeyboardInterrupt:
+            click.echo("Interrupted.", err=True)
+            sys.exit(INTERRUPTED)
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        click.echo(record.getMessage(), err=True)
+
+
+@click.group(
+    cls=_Commands,
+    commands=[calibrate, evaluate, train],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(package_name="neurocomm-testbed")
+def main() -> None:
+    """Certify the thresholds of a neuromorphic wireless link, with a digital twin and a test on air.
+
+    Exit status: 0 done, 1 the bench or the run failed, 2 bad input, 3 nothing could be certified.
+    """
+    log = logging.getLogger("testbed")
+    log.setLevel(logging.INFO)
+    log.handlers = [_Messages()]

@@ -1,0 +1,57 @@
+import json
+import sys
+from typing import Any
+
+import click
+
+from host.cli import options
+
+NOT_CERTIFIED = 3
+
+
+@click.command()
+@options.config
+@options.radio
+@options.npu
+@options.data
+@click.option("--model", metavar="NAME|FILE", help="nmnist (default), or a file from `testbed train`.")
+@options.channel
+@click.option("--twin-channel", metavar="NAME|FILE", help="The twin's channel. Default: tdl-c.")
+@click.option("--method", metavar="NAME", help="replay (default), or paper.")
+@click.option("--alpha", type=float, help="The share of answers that may miss the true class. Default: 0.1.")
+@click.option("--delta", type=float, help="The chance that the certificate is wrong. Default: 0.05.")
+@click.option("--gamma", type=float, help="Receiver-on steps that a class in the answer costs. Default: 10.")
+@click.option("--samples", type=int, help="Samples on air. Default: 2,000 for replay, 6,000 for paper.")
+@options.seed
+@click.option("--out", metavar="RUN", help="The run's folder. Default: a new one under runs/.")
+@click.option(
+    "--resume", metavar="RUN", help="Finish a run, or certify it again for another --alpha or --gamma."
+)
+@click.option(
+    "--plan", "plan_only", is_flag=True, help="Print frames, airtime and disk space, and send nothing."
+)
+@options.as_json
+def calibrate(
+    config: str | None, out: str | None, resume: str | None, as_json: bool, **settings: Any
+) -> None:
+    """Let the twin propose thresholds, and certify them on air."""
+    if resume is not None and (config or out):
+        raise click.UsageError(
+            "--resume takes its bench and folder from the run. Leave out --config and --out."
+        )
+    from host import calibration
+    from host.progress import progress_bar
+    from host.summaries import summarise_certificate, summarise_plan
+
+    if resume is None:
+        result = calibration.calibrate(config, out=out, track=progress_bar, **settings)
+    else:
+        result = calibration.resume(resume, track=progress_bar, **settings)
+
+    if (certificate := result.certificate) is None:
+        budget = {"run": str(result.run), "samples": result.plan.samples, **result.plan.budget.model_dump()}
+        click.echo(json.dumps(budget) if as_json else summarise_plan(result))
+        return
+    click.echo(certificate.model_dump_json() if as_json else summarise_certificate(certificate, result.file))
+    if not certificate.certified:
+        sys.exit(NOT_CERTIFIED)

@@ -1,0 +1,27 @@
+from typing import Any
+
+import click
+
+from host.cli import options
+
+
+@click.command()
+@click.argument("run")
+@click.option("--data", metavar="PATH", help="An N-MNIST root, whose Test recordings are sent.")
+@click.option("--radio", metavar="NAME", help="Another radio.")
+@options.npu
+@click.option("--channel", metavar="NAME|FILE", help="Another channel.")
+@click.option("--samples", type=int, help="How many samples to send. Default: all.")
+@click.option("--seed", type=int, help="Another seed.")
+@options.as_json
+def evaluate(run: str, as_json: bool, **settings: Any) -> None:
+    """Send unseen samples with a run's certified thresholds.
+
+    RUN is a run's folder, or one of its certificate files. Data and bench are the run's unless given.
+    """
+    from host import evaluation
+    from host.progress import progress_bar
+    from host.summaries import summarise_evaluation
+
+    result = evaluation.evaluate(run, track=progress_bar, **settings)
+    click.echo(result.model_dump_json() if as_json else summarise_evaluation(result))

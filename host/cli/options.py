@@ -1,0 +1,17 @@
+"""Options that several commands share. Their values are checked where a bench file's are."""
+
+import click
+
+config = click.option(
+    "--config", metavar="NAME|FILE", help="A shipped bench, or a TOML file. Options override it."
+)
+radio = click.option("--radio", metavar="NAME", help="loopback (default) or sim.")
+npu = click.option("--npu", metavar="NAME", help="auto (default), lava or native.")
+data = click.option("--data", metavar="PATH", help="An N-MNIST root. Default: the embedded, emulated digits.")
+channel = click.option(
+    "--channel",
+    metavar="NAME|FILE",
+    help="tdl-a (default) to tdl-e, street-canyon, none, or impulse responses.",
+)
+seed = click.option("--seed", type=int, help="Seed of all that is drawn or emulated. Default: 0.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object, and nothing else.")

@@ -1,0 +1,37 @@
+import re
+from typing import Any
+
+import click
+
+from host.cli import options
+
+
+def _numbers(context: click.Context, option: click.Parameter, text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    if not (match := re.fullmatch(r"(\d+)[-:](\d+)", re.sub(r"[ ,_]", "", text))):
+        raise click.BadParameter("give the first and last number, as in 6001-54000.")
+    return int(match[1]), int(match[2])
+
+
+@click.command()
+@click.option("--out", metavar="FILE", required=True, help="Where to save the model, such as model.npz.")
+@options.config
+@options.data
+@click.option("--recordings", metavar="FIRST-LAST", callback=_numbers, help="Train on these numbers only.")
+@click.option("--epochs", type=int, help="Passes over the recordings. Default: 50.")
+@options.seed
+@options.as_json
+def train(epochs: int | None, as_json: bool, **settings: Any) -> None:
+    """Train, quantise and save a model.
+
+    It needs torch, and uses a GPU if there is one. If it is stopped, the same command carries on.
+    """
+    from host import training
+    from host.progress import progress_bar
+
+    result = training.train(
+        track=progress_bar, training=None if epochs is None else {"epochs": epochs}, **settings
+    )
+    saved = f"Saved {result.model}, trained on {result.samples:,} recordings ({result.device})."
+    click.echo(result.model_dump_json() if as_json else saved)

@@ -1,0 +1,56 @@
+"""Everything that can be set, in a bench file or by an option."""
+
+from typing import Any, Literal
+
+from pydantic import Field, model_validator
+
+from testbed.settings import Architecture, ChannelSettings, LinkSettings, Settings, TrainingSettings
+
+DEFAULT_SAMPLES = {"paper": 6_000, "replay": 2_000}
+# `paper` keeps the paper's receiver, which is what `LinkSettings` describes.
+REPLAY_RECEIVER = {"wake_steps": 6, "combine_paths": True, "sleep_again": True}
+
+
+class Power(Settings):
+    """What turns receiver-on steps into joules."""
+
+    step_seconds: float = Field(gt=0, description="Duration of one step")
+    main_receiver_watts: float = Field(gt=0, description="Power of the main receiver while on")
+    wake_receiver_watts: float = Field(ge=0, description="Power of the wake-up receiver, which is always on")
+
+
+class Config(Settings):
+    """A bench, and what to certify on it."""
+
+    radio: Literal["loopback", "sim"] = Field("loopback", description="What carries the chips")
+    npu: Literal["auto", "lava", "native"] = Field("auto", description="What runs the spiking networks")
+    model: str = Field("nmnist", min_length=1, description="A shipped model's name, or a file")
+    data: str | None = Field(
+        None, min_length=1, description="An N-MNIST root; without it, the embedded digits"
+    )
+    method: Literal["replay", "paper"] = Field("replay", description="How candidates are tested on air")
+    alpha: float = Field(0.1, gt=0, lt=1, description="The miscoverage to certify, α")
+    delta: float = Field(0.05, gt=0, lt=1, description="The chance that the certificate is wrong, δ")
+    gamma: float = Field(10.0, ge=0, le=1e9, description="Receiver-on steps that one class in a set costs, γ")
+    samples: int | None = Field(None, ge=1, description="Samples on air; 2,000 for replay, 6,000 for paper")
+    twin_samples: int = Field(6_000, ge=1, description="The most samples that the twin takes")
+    shortlist: int = Field(8, ge=1, le=64, description="Settings that replay tests, m")
+    seed: int = Field(0, ge=0, lt=1 << 63, description="Seed of everything that is emulated or drawn")
+    link: LinkSettings = LinkSettings()
+    channel: ChannelSettings = ChannelSettings()
+    twin_channel: ChannelSettings = ChannelSettings()
+    power: Power | None = None
+    architecture: Architecture = Architecture()
+    training: TrainingSettings = TrainingSettings()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _dependent_defaults(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """The method chooses the receiver. The twin follows the real channel, but with another profile."""
+        link, real, twin = (given.get(table, {}) for table in ("link", "channel", "twin_channel"))
+        if isinstance(link, dict) and given.get("method") != "paper":
+            given = given | {"link": REPLAY_RECEIVER | link}
+        if isinstance(real, dict) and isinstance(twin, dict):
+            other = "tdl-a" if real.get("name") == "tdl-c" else "tdl-c"
+            given = given | {"twin_channel": real | {"name": other} | twin}
+        return given

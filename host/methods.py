@@ -1,0 +1,86 @@
+"""The two ways to test the twin's candidates on air."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from host.bench import Bench
+from host.config import Config
+from host.sending import Arrays, Sender
+from testbed.calibration.bounds import allowed_errors, binomial, hoeffding, require_samples
+from testbed.calibration.replay import certify, cheapest
+from testbed.calibration.sequence import Tested, choose_in_sequence
+from testbed.data.events import Events
+from testbed.link.signals import Capture
+from testbed.networks.engine import Engine
+from testbed.outcomes import Measured, Outcomes, Thresholds
+from testbed.pipeline import Pipeline, Transmission
+
+
+class Result(NamedTuple):
+    """One candidate on air."""
+
+    thresholds: Thresholds
+    measured: Measured
+    passed: bool
+
+
+def by_paper(sender: Sender, config: Config, candidates: list[Thresholds]) -> tuple[list[Result], int | None]:
+    """Algorithm 1: every sample afresh for each candidate in turn, until one fails Hoeffding's test.
+
+    Returns those that were tested, and which of them is chosen.
+    """
+    require_samples(hoeffding, len(sender.labels), config.alpha, config.delta)
+    allowed = allowed_errors(hoeffding, len(sender.labels), config.alpha, config.delta)
+    results: list[Result] = []
+
+    def send_next() -> Tested:
+        number = len(results)
+        thresholds = candidates[number]
+
+        def send(bench: Bench, events: Events, rng: np.random.Generator) -> Arrays:
+            outcomes = bench.pipeline.live(events, thresholds, bench.radio, rng)
+            return outcomes._asdict() | {"lost": outcomes.lost}
+
+        def use(arrays: Arrays) -> Outcomes:
+            return Outcomes(*(arrays[name] for name in Outcomes._fields))
+
+        batches = sender.round(number, send, use, f", candidate {number + 1} of {len(candidates)}")
+        measured = Outcomes.join(batches).measure(sender.labels, thresholds.decide)
+        results.append(Result(thresholds, measured, measured.errors <= allowed))
+        return Tested(measured.errors, measured.objective(config.gamma))
+
+    return results, choose_in_sequence((send_next() for _ in candidates), allowed)
+
+
+def by_replay(sender: Sender, config: Config, settings: list[Thresholds]) -> tuple[list[Result], int | None]:
+    """Capture every sample once, replay each setting on the captures, and set its λd by the binomial test.
+
+    Returns all of them, and which is chosen: None if answering every class would cost no more.
+    """
+    require_samples(binomial, len(sender.labels), config.alpha, config.delta, len(settings))
+    sense = np.array([setting.sense for setting in settings])
+    offline = Pipeline(sender.model, config.link, Engine(sender.model))
+
+    def send(bench: Bench, events: Events, rng: np.random.Generator) -> Arrays:
+        sent = bench.pipeline.transmit(events, sense, bench.radio, rng)
+        return {
+            "chips": sent.capture.chips,
+            "lost": sent.capture.lost,
+            "starts": sent.starts,
+            "frames": sent.frames,
+        }
+
+    def use(arrays: Arrays) -> list[Outcomes]:
+        sent = Transmission(Capture(arrays["chips"], arrays["lost"]), arrays["starts"], arrays["frames"])
+        return (sender.bench.pipeline if sender.bench else offline).replay(sent, settings)
+
+    outcomes = list(map(Outcomes.join, zip(*sender.round(0, send, use, ""), strict=True)))
+    trials = [own.trial(sender.labels, config.gamma) for own in outcomes]
+    levels = certify(trials, config.alpha, config.delta)
+    results = [
+        Result(setting._replace(decide=level), own.measure(sender.labels, level), level < math.inf)
+        for setting, own, level in zip(settings, outcomes, levels, strict=True)
+    ]
+    return results, cheapest(trials, levels, fallback=config.gamma * sender.model.shape.classes)

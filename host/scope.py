@@ -1,0 +1,44 @@
+"""What a certificate covers, in plain words."""
+
+from host.config import Config
+from testbed.link.channel import NAMES
+from testbed.settings import ChannelSettings
+
+
+def percent(share: float) -> str:
+    """Without rounding, since a promise is made of it."""
+    return f"{100 * share:.10g}%"
+
+
+def describe_link(channel: ChannelSettings, carrier: str) -> str:
+    """The link, beginning with whether its fading was emulated."""
+    noise = f"noise added for {channel.snr_db:g} dB SNR"
+    if channel.name == "none":
+        return f"No fading was emulated, only {noise}. The chips were carried by {carrier}."
+    source = channel.name if channel.name in NAMES else f"the responses in {channel.name}"
+    paths = "all paths" if channel.paths == "all" else f"up to {channel.paths} paths"
+    return (
+        f"The fading was emulated: {source}, {paths}, drawn afresh for every frame, with {noise}. "
+        f"The chips were carried by {carrier}."
+    )
+
+
+def describe_scope(config: Config, carrier: str, data: str, samples: int, shared: bool) -> str:
+    """The link, what the promise extends to, and what it does not."""
+    if config.channel.name == "none":
+        channels = "the channel states met while calibrating, and no others"
+    elif config.channel.name.startswith("tdl-"):
+        channels = "new draws of that fading"
+    else:
+        channels = "links drawn from that same list"
+    scope = (
+        f"{describe_link(config.channel, carrier)} The promise covers {channels}, at that SNR, with this model "
+        f"and these link settings, for independent samples like the {samples:,} {data} that were sent. "
+        "It holds on average over frames, not for each class or each channel."
+    )
+    if shared:
+        scope += (
+            " This certificate shares its captures with the run's first. Each is valid on its own, and γ may be "
+            "chosen freely, but the promise is void if α was chosen by comparing them."
+        )
+    return scope

@@ -1,0 +1,46 @@
+"""How many errors a sample may show while its risk is still certified to be at most α.
+
+Errors are counted in integers throughout: `n * (errors / n)` can round to the wrong side.
+"""
+
+import bisect
+import math
+from collections.abc import Callable
+
+from scipy.special import betainc
+
+from testbed.errors import InputError
+
+PValue = Callable[[int, int, float], float]
+MOST_SAMPLES = 10**15
+
+
+def hoeffding(errors: int, samples: int, alpha: float) -> float:
+    """The paper's p-value (40) for a risk above α. It is at most δ where the loss is at most ψ (35)."""
+    return math.exp(-2 * samples * max(alpha - errors / samples, 0) ** 2)
+
+
+def binomial(errors: int, samples: int, alpha: float) -> float:
+    """The exact p-value for a risk above α under a 0-1 loss: BinomialCDF(errors; samples, α)."""
+    return float(betainc(samples - errors, errors + 1, 1 - alpha)) if errors < samples else 1.0
+
+
+def allowed_errors(p_value: PValue, samples: int, alpha: float, delta: float) -> int:
+    """The most errors whose p-value is at most δ, or -1 if even none are too many."""
+    return bisect.bisect_right(range(samples + 1), delta, key=lambda k: p_value(k, samples, alpha)) - 1
+
+
+def samples_needed(p_value: PValue, alpha: float, delta: float) -> int:
+    """The fewest samples that can pass at all, which they do only without any error."""
+    return 1 + bisect.bisect_left(range(1, MOST_SAMPLES), True, key=lambda n: p_value(0, n, alpha) <= delta)
+
+
+def require_samples(p_value: PValue, samples: int, alpha: float, delta: float, tests: int = 1) -> None:
+    """Refuse a calibration that could not pass, with δ split over this many `tests`."""
+    if not (0 < alpha < 1 and 0 < delta < 1):
+        raise InputError(f"alpha and delta must lie between 0 and 1, but they are {alpha} and {delta}.")
+    if samples < (needed := samples_needed(p_value, alpha, delta / tests)):
+        raise InputError(
+            f"{samples:,} samples cannot certify α = {alpha:g} at δ = {delta:g}: it takes at least {needed:,}, "
+            "and several times that for a useful result. Use more samples, or raise α or δ."
+        )
