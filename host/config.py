@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field, model_validator
 
+from host.npus import LoihiSettings, NpuName
 from testbed.settings import Architecture, ChannelSettings, LinkSettings, Settings, TrainingSettings
 
 DEFAULT_SAMPLES = {"paper": 6_000, "replay": 2_000}
@@ -23,7 +24,7 @@ class Config(Settings):
     """A bench, and what to certify on it."""
 
     radio: Literal["loopback", "sim"] = Field("loopback", description="What carries the chips")
-    npu: Literal["auto", "lava", "native"] = Field("auto", description="What runs the spiking networks")
+    npu: NpuName = Field("auto", description="What runs the spiking networks")
     model: str = Field("nmnist", min_length=1, description="A shipped model's name, or a file")
     data: str | None = Field(
         None, min_length=1, description="An N-MNIST root; without it, the embedded digits"
@@ -39,6 +40,7 @@ class Config(Settings):
     link: LinkSettings = LinkSettings()
     channel: ChannelSettings = ChannelSettings()
     twin_channel: ChannelSettings = ChannelSettings()
+    loihi: LoihiSettings = LoihiSettings()
     power: Power | None = None
     architecture: Architecture = Architecture()
     training: TrainingSettings = TrainingSettings()

@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from drivers.framing import SAMPLE_RATE, Layout
-from host.bench import choose_npu, open_data
+from host.bench import open_data
 from host.config import DEFAULT_SAMPLES, Config
 from host.files import write_whole
+from host.npus import choose_npu
 from host.progress import log
 from host.records import Budget, Levels, Plan
 from host.runs import MODEL, PLAN, REQUEST, SAMPLES, TWIN, Run
@@ -45,7 +46,7 @@ class Inputs:
 def check_inputs(config: Config, track: Track) -> Inputs:
     """Open all that `config` names, and refuse whatever could not end in a certificate."""
     model = load_model(config.model)
-    choose_npu(config.npu)
+    choose_npu(config.npu, model, config.loihi)
     data_steps(model.shape, config.link)
     wake_code(model.shape, config.link)
     for channel in (config.channel, config.twin_channel):

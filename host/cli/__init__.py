@@ -1,21 +1,35 @@
 """The `testbed` command. Commands import their work when they run, so that `--help` is instant."""
 
+import importlib
 import logging
+import pkgutil
 import signal
 import sys
 from typing import Any
 
 import click
 
-from host.cli.calibrate import calibrate
-from host.cli.evaluate import evaluate
-from host.cli.train import train
 from testbed.errors import Error, InputError
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 
 class _Commands(click.Group):
+    """Each module here, `options` apart, holds the command of its own name."""
+
+    def list_commands(self, context: click.Context) -> list[str]:
+        return [
+            module.name.replace("_", "-")
+            for module in pkgutil.iter_modules(__path__)
+            if module.name != "options"
+        ]
+
+    def get_command(self, context: click.Context, name: str) -> click.Command | None:
+        if name not in self.list_commands(context):
+            return None
+        module = name.replace("-", "_")
+        return getattr(importlib.import_module(f"{__name__}.{module}"), module)
+
     def invoke(self, context: click.Context) -> Any:
         # As Ctrl-C does, SIGTERM unwinds the stack, which closes the bench.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -36,7 +50,6 @@ class _Messages(logging.Handler):
 
 @click.group(
     cls=_Commands,
-    commands=[calibrate, evaluate, train],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="neurocomm-testbed")
