@@ -1,6 +1,7 @@
 """A run's folder: its files are written whole and once, by one command at a time."""
 
 import hashlib
+import io
 import itertools
 import json
 import zipfile
@@ -14,7 +15,7 @@ import filelock
 import numpy as np
 
 from host.config import Config
-from host.files import whole_file, write_whole
+from host.files import write_whole
 from host.records import FORMAT, Plan, Record, Request
 from testbed.errors import InputError
 from testbed.networks.model import Model, load_model
@@ -92,8 +93,9 @@ class Run:
         return self._record(name, kind, self._json(name))
 
     def write_arrays(self, name: str, **arrays: Any) -> None:
-        with whole_file(self.path / name) as file:
-            np.savez(file, **arrays)
+        archive = io.BytesIO()  # NumPy does not clean up after a write that fails.
+        np.savez(archive, **arrays)
+        write_whole(self.path / name, archive.getvalue())
 
     def read_arrays(self, name: str) -> dict[str, np.ndarray]:
         """Every array of a file, each checked against its CRC."""

@@ -1,0 +1,171 @@
+import math
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import host
+from host.runs import Run
+from host.summaries import summarise_certificate
+from testbed.calibration.bounds import allowed_errors, binomial
+from testbed.data.digits import Digits
+from testbed.data.nmnist import NMnist
+from testbed.errors import InputError
+from testbed.networks.model import load_model
+from testbed.outcomes import SECURE
+from testbed.sim import SimRadio
+from tests.host.conftest import QUICK, timeless
+from tests.recordings import real_nmnist, write_part
+
+
+def test_replay_sends_each_sample_once_and_picks_the_cheapest_certified_setting(finished):
+    certificate = finished.certificate
+    assert certificate.certified
+    assert certificate.frames_on_air == certificate.samples == 600
+    assert len({verdict.thresholds for verdict in certificate.tested}) == 8
+    allowed = allowed_errors(binomial, 600, 0.1, 0.05 / 8)
+    assert all(round(verdict.measured.loss * 600) <= allowed for verdict in certificate.tested)
+    costs = [verdict.measured.energy + 10 * verdict.measured.set_size for verdict in certificate.tested]
+    assert certificate.thresholds == certificate.tested[np.argmin(costs)].thresholds
+
+
+def test_paper_resends_everything_until_the_first_failure(finished_paper):
+    certificate, psi = finished_paper.certificate, 0.2 - math.sqrt(-math.log(0.05) / 1200)
+    *passed, failed = certificate.tested
+    assert all(verdict.passed and verdict.measured.loss <= psi for verdict in passed)
+    assert not failed.passed and failed.measured.loss > psi
+    assert certificate.frames_on_air == 600 * len(certificate.tested)
+    assert certificate.thresholds in [verdict.thresholds for verdict in passed]
+    assert certificate.thresholds.stop is None
+
+
+def test_the_certified_thresholds_keep_their_promise_on_unseen_samples(finished):
+    result = host.evaluate(finished.run)
+    assert result.samples == 1000 and result.certified_link
+    assert result.loss < 0.1 + 2 * math.sqrt(0.09 / 1000)
+    assert result.energy == pytest.approx(finished.certificate.measured.energy, rel=0.15)
+    assert not host.evaluate(finished.run, channel="tdl-d", samples=100).certified_link
+
+
+def test_the_seed_decides_everything(finished, tmp_path):
+    assert timeless(host.calibrate(out=tmp_path / "a", **QUICK).certificate) == timeless(finished.certificate)
+    assert (
+        host.calibrate(out=tmp_path / "b", seed=1, **QUICK).certificate.tested != finished.certificate.tested
+    )
+
+
+def test_a_dead_link_certifies_nothing(tmp_path):
+    dead = {"channel": {"snr_db": -25}, "twin_channel": {"snr_db": 10}}
+    certificate = host.calibrate(out=tmp_path, **dead, **QUICK).certificate
+    assert not certificate.certified
+    assert certificate.thresholds.thresholds() == SECURE
+    assert "NOT CERTIFIED" in summarise_certificate(certificate, "")
+    result = host.evaluate(tmp_path, samples=50)
+    assert (result.loss, result.energy, result.set_size) == (0, 0, 10)
+
+
+@pytest.mark.parametrize("method", ["replay", "paper"])
+def test_lost_frames_are_errors_and_are_not_sent_again(tmp_path, monkeypatch, method):
+    exchange, sent = SimRadio.exchange, []
+
+    def lose_every_fifth(self, pulses, rng):
+        capture = exchange(self, pulses, rng)
+        if self._channel.settings.name == "tdl-a":
+            capture.lost[::5] = True
+            sent.append(len(capture.lost))
+        return capture
+
+    monkeypatch.setattr(SimRadio, "exchange", lose_every_fifth)
+    certificate = host.calibrate(out=tmp_path, method=method, **QUICK).certificate
+    assert not certificate.certified
+    assert (certificate.frames_on_air, sum(sent), certificate.frames_lost) == (600, 600, 120)
+    assert all(verdict.measured.loss >= 0.2 for verdict in certificate.tested)
+
+
+def test_samples_are_distinct_and_unseen_whatever_their_names(recordings, tmp_path):
+    root = shutil.copytree(recordings, tmp_path / "data")
+    for path in sorted(root.glob("Train/*/*.bin"))[:30]:
+        shutil.copy(path, path.with_stem(f"copy of {path.stem}"))
+    write_part(root, "Test", 400, source="Train")  # Every calibration recording is offered for evaluation.
+    seen = NMnist(recordings, "Train").identify(np.arange(350, 400))[:, 0]
+    (tmp_path / "model.npz").write_bytes(replace(load_model("nmnist"), trained_on=seen).to_bytes())
+
+    result = host.calibrate(
+        out=tmp_path / "run", data=root, model=tmp_path / "model.npz", radio="sim", npu="native"
+    )
+    assert result.certificate.left_out == {"trained_on": 50, "duplicates": 30}
+    samples = Run(result.run).read_arrays("samples.npz")
+    everything = np.concatenate([samples["hashes"][:, 0], samples["twin_fingerprints"], seen])
+    assert len(set(everything)) == len(everything) == 400
+    assert host.evaluate(result.run).samples == 100
+
+
+def test_a_model_trained_on_the_digits_cannot_be_calibrated_on_them(tmp_path):
+    seen = Digits("Train").identify(np.arange(4000))[:, 0]
+    (tmp_path / "model.npz").write_bytes(replace(load_model("nmnist"), trained_on=seen).to_bytes())
+    with pytest.raises(InputError, match="leaving out 4,000 that the model was trained on"):
+        host.calibrate(out=tmp_path / "run", model=tmp_path / "model.npz")
+
+
+def test_a_plan_sends_nothing_and_its_budget_is_what_is_then_spent(finished, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("host.sending.open_bench", pytest.fail)
+        planned = host.calibrate(out=tmp_path, plan_only=True, **QUICK)
+    assert planned.certificate is None and not (tmp_path / "batches").exists()
+    assert timeless(host.resume(tmp_path).certificate) == timeless(finished.certificate)
+    assert planned.plan.budget.frames == finished.certificate.frames_on_air
+    stored = sum(path.stat().st_size for path in tmp_path.glob("batches/*"))
+    assert stored == pytest.approx(planned.plan.budget.disk_bytes, rel=0.01)
+
+
+@pytest.mark.parametrize("method", ["replay", "paper"])
+def test_a_stored_run_is_certified_again_without_a_radio(
+    finished, finished_paper, tmp_path, monkeypatch, method
+):
+    first = finished if method == "replay" else finished_paper
+    run = shutil.copytree(first.run, tmp_path / "moved")
+    monkeypatch.setattr("host.sending.open_bench", pytest.fail)
+    thrifty, stricter, laxer = (
+        host.resume(run, **new) for new in ({"gamma": 2}, {"alpha": 0.09}, {"alpha": 0.6})
+    )
+    assert thrifty.certificate.measured.energy <= first.certificate.measured.energy
+    assert stricter.certificate.measured.loss < 0.09 and laxer.certificate.certified
+    for again in (thrifty, stricter, laxer):
+        assert again.file.parent == run and again.certificate.shares_captures_with == "certificate.json"
+        assert "shares its captures" in again.certificate.scope
+    assert host.resume(run).certificate == first.certificate
+    with pytest.raises(InputError, match="at least"):
+        host.resume(run, alpha=0.001)
+
+
+def test_joules_include_the_wake_up_receiver(tmp_path):
+    power = {"step_seconds": 0.01, "main_receiver_watts": 2.0, "wake_receiver_watts": 0.1}
+    certificate = host.calibrate(out=tmp_path, power=power, **QUICK).certificate
+    assert certificate.joules.always_on == pytest.approx(1.2)
+    assert certificate.joules.certified == pytest.approx(0.02 * certificate.measured.energy + 0.06)
+    assert "J a frame" in summarise_certificate(certificate, "")
+
+
+def test_the_summary_never_rounds_the_decision_threshold_down(finished):
+    levels = finished.certificate.thresholds.model_copy(update={"decide": math.log(10) - 7e-5})
+    assert "decide 2.3026 " in summarise_certificate(
+        finished.certificate.model_copy(update={"thresholds": levels}), ""
+    )
+
+
+def test_other_frame_timings_and_channels_calibrate(tmp_path):
+    link = {"frame_steps": 90, "wake_steps": 9, "wake_address": 3, "guard_steps": 1, "wake_delay": 0}
+    channel = {"name": "street-canyon", "paths": "all", "chip_seconds": 2e-8}
+    certificate = host.calibrate(out=tmp_path, link=link, channel=channel, **QUICK).certificate
+    assert certificate.certified and certificate.always_on_energy == 90
+    assert certificate.measured.set_size < 3
+
+
+def test_nmnist_calibration_leaves_out_the_shipped_models_recordings(tmp_path):
+    result = host.calibrate(out=tmp_path, data=real_nmnist(), npu="native", alpha=0.05)
+    assert result.certificate.left_out == {"trained_on": 48_000, "duplicates": 0}
+    numbers = Run(tmp_path).read_arrays("samples.npz")["numbers"]
+    assert not ((numbers > 6000) & (numbers <= 54_000)).any()
+    measured = host.evaluate(tmp_path)
+    assert measured.loss < 0.06 and measured.set_size < 1.6 and measured.energy < 15
