@@ -67,7 +67,7 @@ class Model:
 
     def digest(self) -> str:
         """A hash of everything in the model, however its file is compressed."""
-        digest = hashlib.sha256(self.header.model_dump_json(exclude_unset=True).encode())
+        digest = hashlib.sha256(self.header.model_dump_json(exclude_defaults=True).encode())
         for array in (self.hops, self.trained_on, *(self.weights[name] for name in sorted(self.weights))):
             digest.update(array.tobytes())
         return digest.hexdigest()

@@ -1,0 +1,100 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from testbed.data.digits import Digits
+from testbed.errors import InputError
+from testbed.link.air import propagate
+from testbed.link.channel import link_channel
+from testbed.link.sensing import observe
+from testbed.link.signals import digitise
+from testbed.link.waveform import data_steps, modulate, pilot_lag
+from testbed.networks.engine import Engine
+from testbed.networks.hypernetwork import Hypernetwork
+from testbed.networks.model import Model, load_model
+from testbed.settings import ChannelSettings, LinkSettings
+from tests.random_models import random_model, spike_trains
+
+
+@pytest.mark.parametrize("seed", [None, 1, 3])
+def test_training_computes_the_engines_spikes(seed):
+    torch = pytest.importorskip("torch", reason="needs torch: uv sync --extra train")
+    from testbed.networks.differentiable import DifferentiableLink
+
+    rng, link = np.random.default_rng(seed or 0), LinkSettings(frame_steps=90)
+    model = load_model("nmnist") if seed is None else random_model(rng)
+    shape, engine, frames = model.shape, Engine(model), np.arange(7)
+    sensed = spike_trains(rng.random((7, data_steps(shape, link), shape.inputs)) < 0.15)
+    if seed is None:
+        sensed = observe(Digits("Test").read(frames), shape, link, rng).windows(
+            frames, 0 * frames, sensed.steps
+        )
+    pulses = modulate(engine.encode(sensed), 0 * frames, model.hops, shape, link)
+    clean, noisy = (
+        link_channel(ChannelSettings(paths=shape.fingers, snr_db=snr), shape) for snr in (100, 10)
+    )
+    lanes, echoes = (propagate(pulses, channel, np.random.default_rng(9)) for channel in (noisy, clean))
+    chips = digitise(lanes, frames < 0).chips
+    expected = engine.decode(*Hypernetwork(model).decoder_inputs(chips, frames, 0 * frames + pilot_lag(link)))
+
+    def from_pilots(values):
+        return torch.tensor(np.moveaxis(values[:, 1:, pilot_lag(link) * shape.chips_per_step :], 2, 0).copy())
+
+    network = DifferentiableLink(model).double()
+    spikes = network.encode(sensed)
+    assert spikes.any() and np.array_equal(spikes.detach(), engine.encode(sensed))
+    taps = torch.tensor(noisy.draw(7, np.random.default_rng(9))[:, :, :-1].transpose(2, 3, 0, 1).copy())
+    heard = network.transmit(
+        spikes, torch.view_as_real(taps).double(), torch.view_as_real(from_pilots(lanes - echoes)).double()
+    )
+    assert (
+        heard != from_pilots(chips)
+    ).double().mean() < 1e-3  # Float32 sums round a few codes the other way.
+    decoded = network.decode(from_pilots(chips).double()).detach()
+    assert decoded.any() and np.array_equal(decoded, expected[:, : sensed.steps])
+
+
+def test_no_result_depends_on_the_batch():
+    rng = np.random.default_rng(0)
+    model = random_model(rng)
+    engine, hypernetwork = Engine(model), Hypernetwork(model)
+    dense, chips = rng.random((11, 18, 60)) < 0.2, rng.integers(-127, 128, (11, 3, 240, 2), np.int8)
+
+    def run(frames):
+        decoded = engine.decode(*hypernetwork.decoder_inputs(chips, frames, frames))
+        return np.concatenate([engine.encode(spike_trains(dense[frames])), decoded], axis=2)
+
+    assert np.array_equal(run(np.arange(11)), np.concatenate([run(np.array([frame])) for frame in range(11)]))
+
+
+def test_silent_pilots_give_default_factors_that_pass_nothing():
+    fingers, gains = Hypernetwork(load_model("nmnist")).factors(np.zeros((1, 2, 64, 2), np.int8))
+    assert not fingers.any() and (gains == 64).all()
+
+
+def test_a_model_survives_its_file():
+    model = random_model(np.random.default_rng(0))
+    assert (
+        Model.from_bytes(model.to_bytes()).digest()
+        == model.digest()
+        != replace(model, hops=model.hops[::-1]).digest()
+    )
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda m: m.to_bytes()[:-200], "damaged"),
+        (lambda m: b"", "damaged"),
+        (lambda m: replace(m, hops=m.hops + 12).to_bytes(), "hop code"),
+        (
+            lambda m: replace(m, weights=m.weights | {"estimator": np.zeros((2, 2), np.int8)}).to_bytes(),
+            "estimator",
+        ),
+        (lambda m: replace(m, header=m.header.model_copy(update={"format": 2})).to_bytes(), "Upgrade"),
+    ],
+)
+def test_a_bad_model_is_refused(spoil, message):
+    with pytest.raises(InputError, match=message):
+        Model.from_bytes(spoil(random_model(np.random.default_rng(0))))

@@ -1,0 +1,132 @@
+import json
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy.stats import binomtest
+
+from testbed.calibration import Trial, calibrate_by_replay, calibrate_in_sequence
+from testbed.calibration.bounds import allowed_errors, binomial, hoeffding, samples_needed
+from testbed.calibration.pareto import pareto_front
+from testbed.calibration.replay import certify
+from testbed.calibration.sequence import choose_in_sequence
+from testbed.errors import InputError
+
+REFERENCE = json.loads((Path(__file__).parent / "reference/ltt.json").read_text())
+REPEATS = 500
+
+
+def consistent_with_delta(violations):
+    return binomtest(int(violations), REPEATS, 0.05, alternative="greater").pvalue > 0.001
+
+
+def test_p_values_match_the_reference():
+    for row in REFERENCE["p_values"]:
+        arguments = row["errors"], row["n"], float(row["alpha"])
+        assert hoeffding(*arguments) == pytest.approx(row["hoeffding"], rel=1e-8, abs=1e-300)
+        assert binomial(*arguments) == pytest.approx(row["binomial"], rel=1e-8, abs=1e-300)
+
+
+def test_allowed_errors_match_the_reference():
+    for row in REFERENCE["thresholds"]:
+        arguments = row["n"], float(row["alpha"]), float(row["delta"])
+        assert (
+            allowed_errors(hoeffding, *arguments)
+            == row["k_hoeffding"]
+            == max(math.floor(row["psi"] * row["n"]), -1)
+        )
+        assert allowed_errors(binomial, *arguments) == row["k_binomial"]
+
+
+def test_the_certified_threshold_has_the_reference_rank():
+    for row in REFERENCE["pac_rank"]:
+        ranks = Trial(np.random.default_rng(0).permutation(row["n"]) + 1.0, float)
+        assert certify([ranks], float(row["alpha"]), float(row["delta"])) == [row["rank"] or math.inf]
+
+
+def test_a_sequence_stops_where_the_reference_does():
+    for row in REFERENCE["fwer"]:
+        results = iter([(p > row["delta"], -position) for position, p in enumerate(row["p"])])
+        assert choose_in_sequence(results, 0) == (row["fixed_sequence"] or [None])[-1]
+        assert len(list(results)) == max(len(row["p"]) - len(row["fixed_sequence"]) - 1, 0)
+
+
+@pytest.mark.parametrize(("alpha", "needed"), [(0.05, 600), (0.1, 150), (0.2, 38)])
+def test_hoeffding_needs_enough_samples_for_a_positive_psi(alpha, needed):
+    assert samples_needed(hoeffding, alpha, 0.05) == needed
+
+
+def test_the_front_drops_ties_and_dominated_points():
+    loss, cost = np.array([(0.3, 1), (0.1, 5), (0.1, 4), (0.2, 4), (0.3, 1), (0.0, 9), (0.4, 2)]).T
+    assert pareto_front(loss, cost).tolist() == [5, 2, 0]
+
+
+def test_the_papers_method_keeps_its_promise_where_equation_37_does_not():
+    rng, samples = np.random.default_rng(1), 1500
+    risks, costs = np.append(np.linspace(0.01, 0.05, 5), np.linspace(0.105, 0.2, 5)), -np.arange(10.0)
+    allowed = allowed_errors(hoeffding, samples, 0.1, 0.05)
+    ours = literal = 0
+    for errors in rng.binomial(samples, risks, (REPEATS, 10)):
+        ours += risks[choose_in_sequence(zip(errors, costs, strict=True), allowed)] > 0.1
+        literal += risks[costs[: np.argmax(errors > allowed) + 1].argmin()] > 0.1
+    assert consistent_with_delta(ours) and not consistent_with_delta(literal)
+
+
+def test_replay_keeps_its_promise_only_because_delta_is_split():
+    rng = np.random.default_rng(2)
+    split = whole = 0
+    for needed in rng.random((REPEATS, 8, 500)):  # A threshold t then has the risk 1 - t.
+        trials = [Trial(own, float) for own in needed]
+        split += min(certify(trials, 0.1, 0.05)) < 0.9
+        whole += min(certify([trial], 0.1, 0.05)[0] for trial in trials) < 0.9
+    assert consistent_with_delta(split) and not consistent_with_delta(whole)
+
+
+def test_lost_samples_count_against_a_threshold():
+    needed = np.arange(1000.0)
+    allowed = allowed_errors(binomial, 1000, 0.1, 0.05)
+    needed[:allowed] = np.nan
+    assert certify([Trial(needed, float)], 0.1, 0.05) == [999]
+    needed[allowed] = np.nan
+    assert certify([Trial(needed, float)], 0.1, 0.05) == [math.inf]
+
+
+def test_any_link_can_be_calibrated_by_replay_despite_a_wrong_twin():
+    rng, calls = np.random.default_rng(3), []
+
+    def on_air(scales, samples):
+        calls.append(scales)
+        shared = rng.exponential(size=samples)
+        return [Trial(shared * scale, float) for scale in scales]
+
+    def twin(scale):
+        return Trial(rng.exponential(size=200) * scale / 10, float)
+
+    result = calibrate_by_replay([9, 1, 30, 2, 50], twin, on_air, samples=2000, alpha=0.1, delta=0.05, keep=2)
+    assert calls == [[1, 2]] and result.setting == 1
+    assert 0.06 < math.exp(-result.threshold) <= 0.1 and result.loss < 0.1
+
+
+def test_any_link_can_be_calibrated_in_sequence():
+    rng, sent = np.random.default_rng(4), []
+
+    def on_air(risk, samples):
+        sent.append(risk)
+        return rng.random(samples) < risk, 1 / risk
+
+    settings, limits = [0.3, 0.01, 0.2, 0.05], {"samples": 1000, "alpha": 0.1, "delta": 0.05}
+    assert (
+        calibrate_in_sequence(settings, lambda risk: (risk / 5, 1 / risk), on_air, **limits).setting == 0.05
+    )
+    assert sent == [0.01, 0.05, 0.2]
+    assert calibrate_in_sequence([0.5], lambda risk: (0, 0), on_air, **limits) is None
+
+
+def test_an_on_air_function_cannot_drop_samples():
+    limits = {"samples": 100, "alpha": 0.1, "delta": 0.05}
+    short = Trial(np.zeros(99), float)
+    with pytest.raises(InputError, match="100 samples"):
+        calibrate_by_replay([1], lambda _: short, lambda *_: [short], **limits)
+    with pytest.raises(InputError, match="100 booleans"):
+        calibrate_in_sequence([1], lambda _: (0, 0), lambda *_: (np.zeros(99), 0), **limits)
