@@ -43,12 +43,11 @@ def replay_settings(
     They share the best λs. Sensing does not depend on the channel, so the twin is right about it,
     and one λs means one frame on air per sample.
     """
-    grid = estimates.grid
+    if not twin.link.stop_early:
+        estimates = estimates.narrowed("stop", -1)
     best = np.unravel_index(_costs(estimates, gamma, level).argmin(), estimates.loss.shape[:3])[0]
-    narrow = grid._replace(sense=grid.sense[best, None])
-    by_offset = {
-        0: Estimates(narrow, *(x[best, None] for x in (estimates.loss, estimates.energy, estimates.set_size)))
-    }
+    by_offset = {0: estimates.narrowed("sense", int(best))}
+    narrow = by_offset[0].grid
     levels = {offset: itertools.cycle(NEAR_ALPHA) for offset in SNR_OFFSETS}
     rankings = []
     for offset in itertools.islice(itertools.cycle(SNR_OFFSETS), count):
@@ -58,7 +57,7 @@ def replay_settings(
                 twin, channel=channel, indices=twin.indices[:OFFSET_SAMPLES]
             ).estimate(narrow, track)
         rankings.append(_costs(by_offset[offset], gamma, level * next(levels[offset])).ravel())
-    chosen = (by_offset[0].thresholds(index * len(grid.decide)) for index in shortlist(rankings))
+    chosen = (by_offset[0].thresholds(index * len(narrow.decide)) for index in shortlist(rankings))
     return [setting._replace(decide=math.inf) for setting in chosen]
 
 

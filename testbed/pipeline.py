@@ -18,6 +18,8 @@ from testbed.outcomes import Outcomes, Thresholds
 from testbed.protocols import Npu, Radio
 from testbed.settings import LinkSettings
 
+FIRST_LOOK = 12  # Steps of data.
+
 
 @dataclass(frozen=True)
 class Transmission:
@@ -78,12 +80,16 @@ class Pipeline:
 
         frames, pilots, decodings = _distinct(gated.pilots)
         found = pilots != NOT_FOUND
-        inputs = self._hypernetwork.decoder_inputs(chips, frames[found], pilots[found])
-        heard = self._npu.decode(*inputs)
+        lengths = found * (link.frame_steps - shape.pilot_steps - pilots)
         # Without pilots the decoder gets the default scale factors, under which it stays silent.
-        spikes = np.zeros((len(frames), *heard.shape[1:]), bool)
-        spikes[found] = heard
-        counts, steps = count_spikes(spikes, found * (link.frame_steps - shape.pilot_steps - pilots), stop)
+        counts = np.zeros((len(stop), len(frames), shape.classes), np.int16)
+        steps, undecided = np.zeros(counts.shape[:2], np.int64), np.flatnonzero(found)
+        # Most frames stop early, so only those that have not are decoded to the end.
+        for limit in (FIRST_LOOK, link.frame_steps) if 2 * stop[-1] <= FIRST_LOOK else (link.frame_steps,):
+            inputs = self._hypernetwork.decoder_inputs(chips, frames[undecided], pilots[undecided], limit)
+            seen = np.minimum(lengths[undecided], limit)
+            counts[:, undecided], steps[:, undecided] = count_spikes(self._npu.decode(*inputs), seen, stop)
+            undecided = undecided[steps[-1, undecided] == limit]
         scores = log_loss(counts)
         scores[:, capture.lost[frames]] = np.nan
         return Reception(gated, decodings, scores, steps + found * shape.pilot_steps)

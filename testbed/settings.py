@@ -69,6 +69,7 @@ class LinkSettings(Settings):
     wake_delay: int = Field(2, ge=0, description="Steps from detection until the main receiver is on")
     combine_paths: bool = Field(False, description="The correlator adds the energy of all fingers")
     sleep_again: bool = Field(False, description="The main receiver sleeps when it finds no pilots")
+    stop_early: bool = Field(True, description="Replay may switch the receiver off once a class leads")
     pilot_threshold: float = Field(0.35, gt=0, description="Pilots count as found above this; 1 is nominal")
 
     @model_validator(mode="after")

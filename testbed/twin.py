@@ -39,6 +39,13 @@ class Estimates:
         """The second term of (26), [λs, λw, λe, λd]."""
         return self.energy + gamma * self.set_size
 
+    def narrowed(self, axis: str, index: int) -> "Estimates":
+        """These estimates with one value left on the grid's `sense`, `wake` or `stop` axis."""
+        tables = (
+            table.take([index], Grid._fields.index(axis)) for table in (self.loss, self.energy, self.set_size)
+        )
+        return Estimates(self.grid._replace(**{axis: getattr(self.grid, axis)[[index]]}), *tables)
+
     def thresholds(self, flat_index: int) -> Thresholds:
         """The candidate at this position of the flattened `loss`."""
         place = np.unravel_index(flat_index, self.loss.shape)

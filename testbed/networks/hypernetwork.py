@@ -6,6 +6,8 @@ from testbed.kernels import kernel
 from testbed.link.hopping import hop_sequence
 from testbed.networks.model import FACTOR_LIMIT, FINGER_SHIFT, GAIN_UNIT, INPUT_LIMIT, Model, hyper_layers
 
+PADDING = 64  # Rows are padded so that vector loops leave no remainder.
+
 i16, i32 = np.int16, np.int32
 
 
@@ -17,11 +19,11 @@ class Hypernetwork:
 
     def __init__(self, model: Model) -> None:
         self._model = model
-        # [output, input] in 16 bits is the layout that vector multiply-adds want.
-        self._layers = {
-            name: (np.ascontiguousarray(model.weights[name].T, i16), shift)
-            for name, shift in model.header.shifts.items()
-        }
+        self._layers = {}
+        for name, shift in model.header.shifts.items():
+            outputs = model.weights[name].shape[1]
+            padded = np.pad(model.weights[name], ((0, 0), (0, -outputs % PADDING)))
+            self._layers[name] = np.ascontiguousarray(padded), outputs, shift
 
     def factors(self, pilots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Equation (16), from int8 `pilots` [frame, rx antenna, pilot chip, I/Q].
@@ -30,7 +32,7 @@ class Hypernetwork:
         finger, I/Q], and the second's, int16 [frame, hidden neuron].
         """
         shape = self._model.shape
-        flat = active = pilots.reshape(len(pilots), shape.pilot_values).astype(i16)
+        flat = active = pilots.reshape(len(pilots), shape.pilot_values).astype(i16).clip(-127, 127)
         *hidden, last = hyper_layers(shape)
         for name in hidden:
             active = _multiply(active, *self._layers[name]).clip(0, FACTOR_LIMIT).astype(i16)
@@ -41,11 +43,11 @@ class Hypernetwork:
         return fingers.reshape(len(pilots), shape.tx_antennas, shape.rx_antennas, shape.fingers, 2), gains
 
     def decoder_inputs(
-        self, chips: np.ndarray, frames: np.ndarray, pilot_steps: np.ndarray
+        self, chips: np.ndarray, frames: np.ndarray, pilot_steps: np.ndarray, steps: int | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """The arguments of `Npu.decode` for `frames` of a capture's `chips`, with pilots at `pilot_steps`.
 
-        Step 0 is the first step of data. Steps past the frame's end are zero.
+        Step 0 is the first step of data. Steps past the frame's end are zero. `steps` keeps only the first.
         """
         shape = self._model.shape
         per_step = shape.chips_per_step
@@ -55,27 +57,30 @@ class Hypernetwork:
         fingers = fingers.reshape(*fingers.shape[:3], 2 * shape.fingers)
         values = chips.reshape(*chips.shape[:2], 2 * chips.shape[2])
         first = pilot_steps + shape.pilot_steps
-        return _combine(values, frames, first, fingers, hops[shape.pilot_steps :], per_step), gains
+        return _combine(values, frames, first, fingers, hops[shape.pilot_steps :][:steps], per_step), gains
 
 
 @kernel
-def _multiply(inputs: np.ndarray, weights: np.ndarray, shift: int) -> np.ndarray:
-    """`inputs @ weights.T >> shift`, rounded. Four frames at a time share each load of the weights."""
-    frames, half = len(inputs), (1 << shift) >> 1
-    outputs = np.empty((frames, len(weights)), i32)
-    for a in range(0, frames, 4):
-        b, c, d = min(a + 1, frames - 1), min(a + 2, frames - 1), min(a + 3, frames - 1)
-        for output in range(len(weights)):
-            sum_a = sum_b = sum_c = sum_d = i32(half)
-            for n in range(weights.shape[1]):
-                weight = i32(weights[output, n])
-                sum_a = i32(sum_a + weight * i32(inputs[a, n]))
-                sum_b = i32(sum_b + weight * i32(inputs[b, n]))
-                sum_c = i32(sum_c + weight * i32(inputs[c, n]))
-                sum_d = i32(sum_d + weight * i32(inputs[d, n]))
-            outputs[a, output], outputs[b, output] = sum_a >> shift, sum_b >> shift
-            outputs[c, output], outputs[d, output] = sum_c >> shift, sum_d >> shift
-    return outputs
+def _multiply(inputs: np.ndarray, weights: np.ndarray, outputs: int, shift: int) -> np.ndarray:
+    """The first `outputs` of `inputs @ weights >> shift`, rounded, at a cost per input that is not zero."""
+    result, total = np.empty((len(inputs), outputs), i32), np.empty(weights.shape[1], i32)
+    rows, values = np.zeros(inputs.shape[1] + 4, np.uint32), np.empty(inputs.shape[1] + 4, i16)
+    for frame in range(len(inputs)):
+        count = np.uint32(0)
+        for row in range(inputs.shape[1]):
+            rows[count], values[count] = row, inputs[frame, row]
+            count += np.uint32(inputs[frame, row] != 0)
+        values[count : count + 4], total[:] = 0, (1 << shift) >> 1
+        for first in range(0, count, 4):
+            a, b = weights[rows[first]], weights[rows[first + 1]]
+            c, d = weights[rows[first + 2]], weights[rows[first + 3]]
+            w, x, y, z = values[first], values[first + 1], values[first + 2], values[first + 3]
+            for n in range(len(total)):
+                # Inputs are within ±127, so two products fit 16 bits, which is twice as fast.
+                total[n] += i32(i16(w * a[n] + x * b[n])) + i32(i16(y * c[n] + z * d[n]))
+        for n in range(outputs):
+            result[frame, n] = total[n] >> (shift & 31)
+    return result
 
 
 @kernel
@@ -91,7 +96,7 @@ def _combine(
     steps = values.shape[2] // (2 * per_step)
     combined = np.zeros((len(frames), len(hops), antennas), i16)
     for row, frame in enumerate(frames):
-        for step in range(steps - first[row]):
+        for step in range(min(steps - first[row], len(hops))):
             for antenna in range(antennas):
                 origin = np.uint64(2 * ((first[row] + step) * per_step + hops[step, antenna]))
                 total = 1 << FINGER_SHIFT >> 1

@@ -60,7 +60,9 @@ def live_receiver(chips, thresholds, link):
     return -log_softmax(counts), energy
 
 
-@pytest.mark.parametrize(("link", "stops"), [(PAPER, [math.inf]), (SLEEPER, [2, math.inf])])
+@pytest.mark.parametrize(
+    ("link", "stops"), [(PAPER, [math.inf]), (SLEEPER, [2, math.inf]), (SLEEPER, [1, 6])]
+)
 def test_replay_gives_exactly_what_a_live_receiver_gives(link, stops):
     settings = [
         Thresholds(s, w, stop=e) for (s, w), e in itertools.product([(0, 0.3), (40, 0.6), (4, 0.9)], stops)
