@@ -1,93 +1,71 @@
-"""Encoder and decoder as graphs of Lava's own fixed-point processes, one network step to a Lava step."""
+"""The `lava-stock` NPU: the hierarchical processes, with a call's frames end to end in one long run."""
 
 import threading
 
 import numpy as np
+from lava.magma.core.process.ports.ports import InPort
 from lava.magma.core.run_conditions import RunSteps
 from lava.magma.core.run_configs import Loihi2SimCfg
-from lava.proc.dense.process import Dense
 from lava.proc.io.source import RingBuffer
-from lava.proc.lif.process import LIFReset
-from lava.proc.prodneuron.process import ProdNeuron
-from lava.utils.weightutils import SignMode
 
+from lava_models.processes import StockDecoder, StockEncoder, StockNetwork, end_to_end
 from testbed.data.events import SpikeTrains
+from testbed.networks.loihi_fit import GRADED_BITS
 from testbed.networks.model import Model
-
-FULL_DECAY = 4095
-GRADED_BITS = 16
-# Each `Dense` delays by one step.
-HIDDEN_DELAY = 1
-OUTPUT_DELAY = 2
 
 
 class StockNpu:
-    """Runs a call's frames end to end in one long run. See `testbed.protocols.Npu` for the arrays.
+    """Runs on Lava's CPU simulator. See `testbed.protocols.Npu` for the arrays, `StockDecoder` for `direct`.
 
     A run holds its input densely, at four bytes for each input and step.
     """
 
-    def __init__(self, model: Model) -> None:
-        self._model = model
+    def __init__(self, model: Model, direct: bool = False) -> None:
+        self._model, self._direct = model, direct
         self._lock = threading.Lock()  # Lava keeps its processes in global tables.
 
     def encode(self, sensed: SpikeTrains) -> np.ndarray:
-        return self._run("encoder", sensed.dense(self._model.shape.inputs), None)
+        frames, steps, shape = len(sensed), sensed.steps, self._model.shape
+        if not frames * steps:
+            return np.zeros((frames, steps, shape.tx_antennas), bool)
+        inputs = self._padded(sensed.dense(shape.inputs))
+        with self._lock:
+            encoder = StockEncoder(self._model, inputs.shape[1])
+            self._feed(end_to_end(inputs), encoder.s_in, bits=0)
+            return self._spikes(encoder, *inputs.shape[:2])[:, :steps]
 
     def decode(self, inputs: np.ndarray, gains: np.ndarray) -> np.ndarray:
-        return self._run("decoder", inputs, gains)
-
-    def _run(self, network: str, inputs: np.ndarray, gains: np.ndarray | None) -> np.ndarray:
-        """Output spikes from inputs [frame, step, input]. With `gains`, both layers take graded spikes."""
         frames, steps, _ = inputs.shape
-        spikes = np.zeros((frames, steps, self._model.weights[f"{network}_output"].shape[1]), bool)
-        if not spikes.size:
-            return spikes
-        bits = 0 if gains is None else GRADED_BITS
+        if not frames * steps:
+            return np.zeros((frames, steps, self._model.shape.classes), bool)
+        inputs = self._padded(inputs)
+        each_step = np.repeat(gains[:, None], inputs.shape[1], axis=1)
         with self._lock:
-            first, hidden = self._layer(f"{network}_hidden", bits, steps, HIDDEN_DELAY)
-            second, output = self._layer(f"{network}_output", bits, steps, OUTPUT_DELAY)
-            RingBuffer(data=inputs.reshape(frames * steps, -1).T).s_out.connect(first.s_in)
-            if gains is None:
-                hidden.s_out.connect(second.s_in)
-            else:
-                product = ProdNeuron(shape=hidden.s_out.shape, vth=0, exp=0)
-                each_step = np.roll(np.repeat(gains, steps, axis=0), HIDDEN_DELAY, axis=0)
-                hidden.s_out.connect(product.a_in1)
-                RingBuffer(data=each_step.T).s_out.connect(product.a_in2)
-                product.s_out.connect(second.s_in)
-            spikes[:] = _record(output, OUTPUT_DELAY + frames * steps)[OUTPUT_DELAY:].reshape(spikes.shape)
+            decoder = StockDecoder(self._model, inputs.shape[1], direct=self._direct)
+            self._feed(end_to_end(inputs), decoder.s_in, GRADED_BITS)
+            self._feed(end_to_end(each_step, decoder.gains_delay), decoder.gains_in, GRADED_BITS)
+            return self._spikes(decoder, *inputs.shape[:2])[:, :steps]
+
+    def _spikes(self, network: StockNetwork, frames: int, steps: int) -> np.ndarray:
+        recorded = self._record(network, network.delay + frames * steps)
+        return recorded[network.delay :].reshape(frames, steps, -1) != 0
+
+    def _padded(self, frames: np.ndarray) -> np.ndarray:
+        """`frames` [frame, step, value], at a length by which the neurons can be reset."""
+        return frames
+
+    def _feed(self, data: np.ndarray, port: InPort, bits: int) -> None:
+        """Play `data` [value, time] into `port`, as graded spikes of `bits`, or binary ones at 0."""
+        RingBuffer(data=data).s_out.connect(port)
+
+    def _record(self, network: StockNetwork, steps: int) -> np.ndarray:
+        """Run the graph that ends in `network`; its output, [step, neuron]."""
+        # A sink's `Var` would be read back one element at a time.
+        network.s_out.flag_external_pipe()
+        network.run(RunSteps(steps, blocking=False), Loihi2SimCfg(select_tag="fixed_pt"))
+        pipe = network.procs.output.s_out.external_pipe_csp_recv_port
+        spikes = np.array([pipe.recv() for _ in range(steps)])
+        network.wait()
+        network.stop()
+        pipe.join()
         return spikes
-
-    def _layer(self, name: str, bits: int, steps: int, delay: int) -> tuple[Dense, LIFReset]:
-        """Synapses and their neurons, which are reset as each frame reaches them, `delay` steps late."""
-        weights, constants = (
-            2 * self._model.weights[name].T.astype(np.int32),
-            self._model.header.neurons[name],
-        )
-        synapses = Dense(
-            weights=weights, weight_exp=-constants.shift, num_message_bits=bits, sign_mode=SignMode.MIXED
-        )
-        neurons = LIFReset(
-            shape=(len(weights),),
-            du=FULL_DECAY,
-            dv=constants.decay,
-            vth=constants.threshold,
-            reset_interval=steps,
-            reset_offset=1 + delay,  # Lava counts steps from 1.
-        )
-        synapses.a_out.connect(neurons.a_in)
-        return synapses, neurons
-
-
-def _record(neurons: LIFReset, steps: int) -> np.ndarray:
-    """Run the graph that ends in `neurons`; their spikes, [step, neuron]."""
-    # A sink's `Var` would be read back one element at a time.
-    neurons.s_out.flag_external_pipe()
-    neurons.run(RunSteps(steps, blocking=False), Loihi2SimCfg(select_tag="fixed_pt"))
-    pipe = neurons.s_out.external_pipe_csp_recv_port
-    spikes = np.array([pipe.recv() for _ in range(steps)])
-    neurons.wait()
-    neurons.stop()
-    pipe.join()
-    return spikes

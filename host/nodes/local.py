@@ -16,7 +16,9 @@ import zmq
 from host.nodes.calls import Client
 from host.nodes.children import Watch
 from host.nodes.npu import RemoteNpu
+from host.nodes.pace import News, pace_of
 from testbed.errors import BenchError
+from testbed.networks.loihi_fit import LoihiSettings
 from testbed.networks.model import Model
 from testbed.protocols import Npu
 
@@ -27,27 +29,36 @@ EXIT_SECONDS = 5.0
 
 def lava_installed() -> bool:
     """Whether Lava could be imported."""
+    return _lava_has("magma")  # Any folder called `lava` passes for the namespace package.
+
+
+def loihi_installed() -> bool:
+    """Whether Intel's extension is there, by the module that Lava itself looks for."""
+    return _lava_has("utils/loihi2_profiler*")
+
+
+def _lava_has(pattern: str) -> bool:
     spec = importlib.util.find_spec("lava")
-    # Any folder called `lava` passes for the namespace package.
-    return any(Path(folder, "magma").is_dir() for folder in (spec and spec.submodule_search_locations) or ())
+    return any(any(Path(folder).glob(pattern)) for folder in (spec and spec.submodule_search_locations) or ())
 
 
 @contextmanager
-def local_npu(model: Model) -> Iterator[Npu]:
-    """The `lava` NPU, ready for calls from any thread. No process or file outlives the block.
+def local_npu(model: Model, npu: str = "lava", loihi: LoihiSettings | None = None) -> Iterator[Npu]:
+    """`lava`, `lava-stock` or `loihi`, ready for calls from any thread. No process or file outlives the block.
 
     If Lava dies or hangs, that call and every later one raise `BenchError`.
     """
+    loihi = loihi or LoihiSettings()
     with ExitStack() as stack:
         try:
             address = f"ipc://{stack.enter_context(_socket_path())}"
-            worker = _Worker(address, stack)
+            worker = _Worker([npu, loihi.model_dump_json()], address, stack)
         except OSError as error:
             raise BenchError(f"Cannot start Lava's worker: {error}. {ADVICE}") from error
         client = Client(address, "Lava's worker", worker.trouble, ADVICE)
         stack.callback(client.close)
         stack.callback(worker.kill)  # Before the client closes, so that calls in other threads give up.
-        yield RemoteNpu(client, model)
+        yield RemoteNpu(client, model, pace_of(npu, model.shape, loihi), None if npu == "lava" else News(npu))
 
 
 @contextmanager
@@ -63,7 +74,7 @@ def _socket_path() -> Iterator[Path]:
 class _Worker:
     """The process group of `host.nodes.worker`, which lasts until `stack` closes."""
 
-    def __init__(self, address: str, stack: ExitStack) -> None:
+    def __init__(self, arguments: list[str], address: str, stack: ExitStack) -> None:
         self._log = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         self._lifeline, far_end = socket.socketpair()
         stack.enter_context(self._lifeline)
@@ -71,7 +82,7 @@ class _Worker:
         search_path = os.pathsep.join(map(os.path.abspath, sys.path))
         with far_end:
             self._process = subprocess.Popen(
-                [sys.executable, "-m", "host.nodes.worker", address],
+                [sys.executable, "-m", "host.nodes.worker", *arguments, address],
                 cwd=Path(address.removeprefix("ipc://")).parent,
                 env=os.environ | dict.fromkeys(BLAS_THREADS, "1") | {"PYTHONPATH": search_path},
                 stdin=far_end.fileno(),

@@ -7,6 +7,7 @@ import numpy as np
 
 from host.nodes.calls import Client, Operation
 from host.nodes.messages import Message, MessageError
+from host.nodes.pace import News, Pace
 from testbed.data.events import SpikeTrains
 from testbed.networks.model import Model
 from testbed.protocols import Npu
@@ -14,24 +15,22 @@ from testbed.settings import MAX_STEPS, Architecture
 
 CALL_BYTES = 1 << 23  # Larger batches are split, which keeps messages small and deadlines short.
 LOAD_SECONDS = 300.0  # The first load compiles the engine.
-CALL_SECONDS = 5.0
-# A call gets more time for its work, at about a fiftieth of one core's pace.
-SYNAPSES_PER_SECOND = 5e8
+CALL_SECONDS = 5.0  # A call gets more for its work, by its `Pace`.
 NEURON_COST = 10  # A neuron's step, in synapses.
 
 
 class RemoteNpu:
     """Loads a model on a node and runs it there. See `testbed.protocols.Npu` for the arrays."""
 
-    def __init__(self, client: Client, model: Model) -> None:
-        self._client, self._shape = client, model.shape
+    def __init__(self, client: Client, model: Model, pace: Pace, news: News | None = None) -> None:
+        self._client, self._shape, self._pace, self._news = client, model.shape, pace, news
         client.call(Message("load", {"model": np.frombuffer(model.to_bytes(), np.uint8)}), LOAD_SECONDS)
 
     def encode(self, sensed: SpikeTrains) -> np.ndarray:
         hidden, outputs = self._shape.encoder_hidden, self._shape.tx_antennas
         frame_bytes = 2 * (sensed.bounds[:, -1] - sensed.bounds[:, 0]) + (8 + outputs) * (sensed.steps + 1)
         spikes = np.empty((len(sensed), sensed.steps, outputs), bool)
-        for part in _parts(frame_bytes):
+        for part in self._parts(frame_bytes, sensed.steps):
             packed = SpikeTrains(sensed.pixels, sensed.bounds[part]).packed()
             request = Message("encode", {"pixels": packed.pixels, "bounds": packed.bounds})
             self._run(request, len(packed.pixels), hidden, spikes[part])
@@ -40,7 +39,8 @@ class RemoteNpu:
     def decode(self, inputs: np.ndarray, gains: np.ndarray) -> np.ndarray:
         (frames, steps, antennas), hidden = inputs.shape, self._shape.decoder_hidden
         spikes = np.empty((frames, steps, self._shape.classes), bool)
-        for part in _parts(np.full(frames, steps * (2 * antennas + self._shape.classes) + 2 * hidden)):
+        frame_bytes = np.full(frames, steps * (2 * antennas + self._shape.classes) + 2 * hidden)
+        for part in self._parts(frame_bytes, steps):
             request = Message("decode", {"inputs": inputs[part], "gains": gains[part]})
             self._run(request, inputs[part].size, hidden, spikes[part])
         return spikes
@@ -49,15 +49,17 @@ class RemoteNpu:
         """Fill `spikes` [frame, step, output] by a request with `inputs` values for the hidden layer."""
         frames, steps, outputs = spikes.shape
         synapses = hidden * (inputs + frames * steps * (outputs + NEURON_COST))
-        reply = self._client.call(request, CALL_SECONDS + synapses / SYNAPSES_PER_SECOND)
-        spikes[:] = reply.array("spikes", bool, *spikes.shape)
+        pace = self._pace
+        work = pace.setup_seconds + frames * steps * pace.step_seconds + synapses * pace.synapse_seconds
+        spikes[:] = self._client.call(request, CALL_SECONDS + work).array("spikes", bool, *spikes.shape)
+        if self._news:
+            self._news.ran(request.kind, frames)
 
-
-def _parts(frame_bytes: np.ndarray) -> list[slice]:
-    """Runs of frames, each of at most `CALL_BYTES` and one frame more."""
-    calls = np.cumsum(frame_bytes) // CALL_BYTES
-    firsts = np.flatnonzero(np.diff(calls, prepend=-1))
-    return [slice(*edges) for edges in pairwise([*firsts, len(calls)])]
+    def _parts(self, frame_bytes: np.ndarray, steps: int) -> list[slice]:
+        """Runs of frames, each within `CALL_BYTES` and the pace's `call_steps`, and one frame more."""
+        calls = np.cumsum(np.maximum(frame_bytes / CALL_BYTES, steps / self._pace.call_steps)) // 1
+        firsts = np.flatnonzero(np.diff(calls, prepend=-1))
+        return [slice(*edges) for edges in pairwise([*firsts, len(calls)])]
 
 
 class NpuService:

@@ -1,7 +1,8 @@
-"""The interpreter that Lava runs in: `python -m host.nodes.worker ADDRESS`, as `local_npu` starts it.
+"""The interpreter that Lava runs in: `python -m host.nodes.worker NPU LOIHI_JSON ADDRESS`.
 
-It leads a process group, and works in a private folder. Its standard input is a lifeline that closes when
-the controller goes away. The last line that it prints is shown to the user as the cause of its end.
+`local_npu` starts it. It leads a process group, and works in a private folder. Its standard input is a
+lifeline that closes when the controller goes away. The last line that it prints is shown to the user as the
+cause of its end.
 """
 
 import contextlib
@@ -12,23 +13,41 @@ import sys
 import threading
 import time
 import traceback
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-from host.nodes.children import ANY_CHILD, Watch
+from host.nodes.children import ANY_CHILD, UnreapedWatch, Watch
 
 
-def main(address: str) -> None:
+def main(npu: str, loihi: str, address: str) -> None:
     _fork_keeper(Path(address.removeprefix("ipc://")))
-    threading.Thread(target=_exit_with_any_child, daemon=True).start()
+    if npu != "loihi":  # Intel's extension has children of its own, whose habits are not known.
+        watch = Watch(ANY_CHILD) if npu == "lava" else UnreapedWatch()
+        threading.Thread(target=_exit_with_any_child, args=[watch], daemon=True).start()
     # The slow imports come only now that the worker cannot be orphaned. They make little garbage.
     gc.disable()
     from host.nodes.calls import serve
     from host.nodes.npu import NpuService
-    from lava_models.batched import LavaNpu
 
+    service = NpuService(_builder(npu, loihi))
     gc.freeze()
     gc.enable()
-    serve(address, NpuService(LavaNpu).operations())
+    serve(address, service.operations())
+
+
+def _builder(npu: str, loihi: str) -> Callable:
+    """What makes the NPU of this name from a model."""
+    if npu == "lava":
+        from lava_models.batched import LavaNpu
+
+        return LavaNpu
+    from lava_models.loihi import LoihiNpu, LoihiSettings
+    from lava_models.stock import StockNpu
+
+    return (
+        partial(LoihiNpu, settings=LoihiSettings.model_validate_json(loihi)) if npu == "loihi" else StockNpu
+    )
 
 
 def _fork_keeper(socket: Path) -> None:
@@ -46,9 +65,8 @@ def _fork_keeper(socket: Path) -> None:
         os.killpg(worker, signal.SIGKILL)
 
 
-def _exit_with_any_child() -> None:
+def _exit_with_any_child(watch: Watch | UnreapedWatch) -> None:
     """Lava would wait for ever on a process that is gone."""
-    watch = Watch(ANY_CHILD)
     while not (trouble := watch.trouble()):
         time.sleep(0.1)
     print("its process {} {}".format(*trouble), file=sys.stderr, flush=True)
@@ -57,7 +75,7 @@ def _exit_with_any_child() -> None:
 
 if __name__ == "__main__":
     try:
-        main(sys.argv[1])
+        main(*sys.argv[1:])
     except BaseException:
         traceback.print_exc()
     os._exit(1)  # An orderly exit would wait for Lava.

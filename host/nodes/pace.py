@@ -1,0 +1,57 @@
+"""How much work goes in one call to an NPU, how long it may take, and news of a slow one."""
+
+import math
+import threading
+import time
+from collections import Counter
+from dataclasses import dataclass
+
+from host.progress import log
+from testbed.networks.loihi_fit import LoihiSettings
+from testbed.settings import Architecture
+
+RUN_STEPS = 1 << 13
+RUN_VALUES = 1 << 25  # A stock run holds its input densely.
+NEWS_SECONDS = 15.0
+
+
+@dataclass(frozen=True)
+class Pace:
+    """Allowances for a call, each about fifty times what one core needs. The defaults suit the engine.
+
+    call_steps: the steps in a call, over all of its frames, beyond which a batch is split.
+    """
+
+    setup_seconds: float = 0.0
+    step_seconds: float = 0.0
+    synapse_seconds: float = 2e-9
+    call_steps: float = math.inf
+
+
+def pace_of(npu: str, shape: Architecture, loihi: LoihiSettings) -> Pace:
+    """The stock graph is built anew for each call, and its processes meet at a barrier in every step."""
+    if npu == "lava":
+        return Pace()
+    setup = loihi.wait_seconds if npu == "loihi" else 30.0
+    # The decoder's relays are dense too.
+    step = 0.03 + 1e-7 * shape.decoder_hidden**2
+    return Pace(setup, step, 1e-7, min(RUN_STEPS, RUN_VALUES // max(shape.inputs, shape.decoder_hidden)))
+
+
+class News:
+    """Says now and then how far an NPU has got, for one on which a single batch takes long."""
+
+    def __init__(self, npu: str) -> None:
+        self._npu, self._lock = npu, threading.Lock()
+        self._frames: Counter[str] = Counter()
+        self._began = self._told = time.monotonic()
+
+    def ran(self, kind: str, frames: int) -> None:
+        with self._lock:
+            self._frames[kind] += frames
+            if (now := time.monotonic()) - self._told >= NEWS_SECONDS:
+                self._told = now
+                log.info(
+                    f"{self._npu} has encoded {self._frames['encode']:,} frames and decoded "
+                    f"{self._frames['decode']:,} in {now - self._began:,.0f} s."
+                )
