@@ -21,14 +21,34 @@ class Engine:
     """Event-driven encoder and decoder. See `testbed.protocols.Npu` for the arrays."""
 
     def __init__(self, model: Model) -> None:
+        self._shape = model.shape
         self._encoder = _network(model, "encoder")
         self._decoder = _network(model, "decoder")
 
     def encode(self, sensed: SpikeTrains) -> np.ndarray:
-        return _encode(sensed.pixels, sensed.bounds, *self._encoder)
+        hidden = _room(1, sensed.steps, self._encoder)
+        return _encode(sensed.pixels, sensed.bounds, hidden, *self._encoder)
 
     def decode(self, inputs: np.ndarray, gains: np.ndarray) -> np.ndarray:
-        return _decode(inputs, gains, *self._decoder)
+        return _decode(inputs, gains, _room(1, inputs.shape[1], self._decoder), *self._decoder)
+
+    def encoder_hidden(self, sensed: SpikeTrains) -> np.ndarray:
+        """The hidden spikes behind `encode`, bool [frame, step, neuron]."""
+        hidden = _room(len(sensed), sensed.steps, self._encoder)
+        _encode(sensed.pixels, sensed.bounds, hidden, *self._encoder)
+        return hidden[..., : self._shape.encoder_hidden] != 0
+
+    def decoder_hidden(self, inputs: np.ndarray) -> np.ndarray:
+        """The hidden spikes behind `decode`, before their gains: bool [frame, step, neuron]."""
+        (frames, steps, _), neurons = inputs.shape, self._shape.decoder_hidden
+        hidden = _room(frames, steps, self._decoder)
+        _decode(inputs, np.ones((frames, neurons), i16), hidden, *self._decoder)
+        return hidden[..., :neurons] != 0
+
+
+def _room(frames: int, steps: int, network: tuple) -> np.ndarray:
+    """Room for hidden spikes, [frame, step, padded neuron]. With room for one frame, each frame reuses it."""
+    return np.zeros((frames, steps, network[0].shape[1]), i16)
 
 
 def _network(model: Model, name: str) -> tuple:
@@ -98,13 +118,19 @@ def _read_out(hidden: np.ndarray, weights: np.ndarray, neurons: tuple, spikes: n
 
 @kernel
 def _encode(
-    pixels: np.ndarray, bounds: np.ndarray, first: np.ndarray, second: np.ndarray, inner: tuple, outer: tuple
+    pixels: np.ndarray,
+    bounds: np.ndarray,
+    room: np.ndarray,
+    first: np.ndarray,
+    second: np.ndarray,
+    inner: tuple,
+    outer: tuple,
 ) -> np.ndarray:
     frames, steps, width = len(bounds), bounds.shape[1] - 1, first.shape[1]
     spikes = np.zeros((frames, steps, len(second)), np.bool_)
     drive, voltage, ones = np.zeros(width, i32), np.empty(width, i32), np.ones(width, i16)
-    hidden = np.empty((steps, width), i16)
     for frame in range(frames):
+        hidden = room[frame % len(room)]
         voltage[:] = 0
         # There are no biases, so nothing fires after the last input.
         busy = np.searchsorted(bounds[frame], bounds[frame, steps])
@@ -117,13 +143,19 @@ def _encode(
 
 @kernel
 def _decode(
-    inputs: np.ndarray, gains: np.ndarray, first: np.ndarray, second: np.ndarray, inner: tuple, outer: tuple
+    inputs: np.ndarray,
+    gains: np.ndarray,
+    room: np.ndarray,
+    first: np.ndarray,
+    second: np.ndarray,
+    inner: tuple,
+    outer: tuple,
 ) -> np.ndarray:
     (frames, steps, antennas), width = inputs.shape, first.shape[1]
     spikes = np.zeros((frames, steps, len(second)), np.bool_)
     drive, voltage, padded_gains = np.zeros(width, i32), np.empty(width, i32), np.zeros(width, i16)
-    hidden = np.empty((steps, width), i16)
     for frame in range(frames):
+        hidden = room[frame % len(room)]
         voltage[:] = 0
         padded_gains[: gains.shape[1]] = gains[frame]
         busy = steps

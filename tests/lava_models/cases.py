@@ -1,10 +1,6 @@
-"""Models and inputs on which the engine is held to stock Lava.
-
-`python -m tests.lava_models.cases FILE` saves what stock Lava makes of them.
-"""
+"""Models and inputs on which the engine is held to stock Lava."""
 
 import dataclasses
-import sys
 from functools import partial
 
 import numpy as np
@@ -64,14 +60,3 @@ CASES = {
 def case(name):
     """Model, sensed frames, decoder inputs and gains."""
     return CASES[name](np.random.default_rng(list(CASES).index(name)))
-
-
-if __name__ == "__main__":
-    from lava_models.stock import StockNpu
-
-    spikes = {}
-    for name in CASES:
-        model, sensed, inputs, gains = case(name)
-        spikes[f"{name} encode"] = StockNpu(model).encode(sensed)
-        spikes[f"{name} decode"] = StockNpu(model).decode(inputs, gains)
-    np.savez(sys.argv[1], **spikes)

@@ -1,0 +1,32 @@
+from typing import Any
+
+import click
+
+from host.cli import options
+from testbed.errors import BenchError
+
+
+@click.command()
+@options.config
+@options.npu
+@options.data
+@click.option("--model", metavar="NAME|FILE", help="nmnist (default), or a file from `testbed train`.")
+@click.option("--samples", type=int, help="How many evaluation samples to run. Default: all.")
+@options.seed
+@click.option("--raster", metavar="FILE", help="Draw one sample's spikes in a .png, .svg or .pdf file.")
+@options.as_json
+def dry_run(as_json: bool, **settings: Any) -> None:
+    """Run the split network with no radio, and compare back ends.
+
+    It exits with status 1 if any spike differs from the native engine's.
+    """
+    from host import dry_running
+    from host.dry_summary import summarise_dry_run
+    from host.progress import progress_bar
+
+    result = dry_running.dry_run(track=progress_bar, **settings)
+    click.echo(result.model_dump_json() if as_json else summarise_dry_run(result))
+    if result.spike_mismatches:
+        raise BenchError(
+            f"{result.npu} does not give the spikes of native. Calibrate on the NPU that you deploy."
+        )

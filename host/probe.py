@@ -1,0 +1,53 @@
+"""An NPU with instruments attached."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from testbed.data.events import SpikeTrains
+from testbed.networks.activity import Activity
+from testbed.networks.engine import Engine
+from testbed.networks.model import Model
+from testbed.protocols import Npu
+
+
+class Probe:
+    """Passes calls from one thread to `npu`, times them and compares their spikes with the engine's.
+
+    A back end gives only its outputs, so the hidden spikes are the engine's.
+    latest: the last calls' spikes by layer, the sensor's first, each bool [frame, step, neuron].
+    """
+
+    def __init__(self, model: Model, npu: Npu) -> None:
+        self._npu, self._engine, self._inputs = npu, Engine(model), model.shape.inputs
+        self.activity = Activity(model)
+        self.latest: dict[str, np.ndarray] = {}
+        self.mismatches, self.seconds = 0, 0.0
+
+    def encode(self, sensed: SpikeTrains) -> np.ndarray:
+        spikes = self._compare(self._engine.encode, self._npu.encode, sensed)
+        self.latest["sensor"], hidden = sensed.dense(self._inputs), self._engine.encoder_hidden(sensed)
+        self._count("encoder_hidden", self.latest["sensor"], hidden)
+        self._count("encoder_output", hidden, spikes)
+        return spikes
+
+    def decode(self, inputs: np.ndarray, gains: np.ndarray) -> np.ndarray:
+        spikes = self._compare(self._engine.decode, self._npu.decode, inputs, gains)
+        hidden = self._engine.decoder_hidden(inputs)
+        self._count("decoder_hidden", inputs, hidden)
+        self._count("decoder_output", hidden * gains[:, None], spikes)
+        return spikes
+
+    def _compare(self, native: Callable, other: Callable, *arrays: Any) -> np.ndarray:
+        expected = native(*arrays)  # First, so that compiling the engine is not timed.
+        began = time.perf_counter()
+        spikes = other(*arrays)
+        self.seconds += time.perf_counter() - began
+        self.mismatches += np.count_nonzero(spikes != expected)
+        return spikes
+
+    def _count(self, layer: str, inputs: np.ndarray, spikes: np.ndarray) -> None:
+        self.activity.add(layer, inputs, spikes)
+        self.latest[layer] = spikes
