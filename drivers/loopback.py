@@ -1,10 +1,20 @@
 """The `loopback` radio: the sampled waveform and its synchronisation, in process."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from drivers.framing import SAMPLE_RATE, Impairments, Layout, recover, synthesise
+from drivers.framing import (
+    SAMPLE_RATE,
+    Impairments,
+    Layout,
+    Recovered,
+    burst_slices,
+    raw_burst,
+    recover,
+    synthesise,
+)
 from drivers.framing.layout import SAMPLES_PER_CHIP
 from drivers.framing.marker import BATCH_NUMBERS
 from testbed.link.air import propagate
@@ -14,23 +24,23 @@ from testbed.link.signals import Capture, Pulses, digitise
 CARRIER_HZ = 2.45e9
 MAX_PPM = 50.0  # Two radios, each within 25.
 MAX_DC = 0.02  # Of full scale, in I and in Q.
-BURST_SAMPLES = 1_200_000  # A larger batch goes as several bursts, which keeps the samples in cache.
 
 
 class LoopbackRadio:
     """Meets the fading and noise that `SimRadio` would, and then two radios' timing and clock errors."""
 
-    def __init__(self, channel: Channel) -> None:
-        self._channel = channel
+    def __init__(self, channel: Channel, keep_iq: bool = False) -> None:
+        self._channel, self._keep_iq = channel, keep_iq
 
     def exchange(self, pulses: Pulses, rng: np.random.Generator) -> Capture:
         lanes = propagate(pulses, self._channel, rng)
-        lost = np.empty(len(lanes), bool)
-        frames = max(1, BURST_SAMPLES // Layout(1, *lanes.shape[1:]).period_samples)
-        for first in range(0, len(lanes), frames):
-            burst = slice(first, first + frames)
-            lanes[burst], lost[burst] = _carry(lanes[burst], rng)
-        return digitise(lanes, lost)
+        lost, raw = np.empty(len(lanes), bool), []
+        for burst in burst_slices(*lanes.shape):
+            heard, samples = _carry(lanes[burst], rng)
+            lanes[burst], lost[burst] = heard.lanes, heard.lost
+            if self._keep_iq:
+                raw.append(raw_burst(samples, heard))
+        return replace(digitise(lanes, lost), raw=tuple(raw))
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -42,8 +52,8 @@ class LoopbackRadio:
         }
 
 
-def _carry(lanes: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """`lanes` after one burst, and which frames were lost. Recovery is told none of the impairments."""
+def _carry(lanes: np.ndarray, rng: np.random.Generator) -> tuple[Recovered, np.ndarray]:
+    """`lanes` after one burst, and the samples that they came from. Recovery is told none of the impairments."""
     layout = Layout(*lanes.shape)
     batch = int(rng.integers(BATCH_NUMBERS))
     clock_ppm, carrier_ppm = rng.uniform(-MAX_PPM, MAX_PPM, 2)
@@ -54,5 +64,5 @@ def _carry(lanes: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.
         phase=rng.uniform(0, 2 * np.pi),
         dc=complex(*rng.uniform(-MAX_DC, MAX_DC, 2)),
     )
-    heard = recover(synthesise(lanes, batch, layout.capture_samples, impairments), layout, batch)
-    return heard.lanes, heard.lost
+    samples = synthesise(lanes, batch, layout.capture_samples, impairments)
+    return recover(samples, layout, batch), samples

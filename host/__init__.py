@@ -12,6 +12,10 @@ _COMMANDS = {
     "resume": "host.calibration",
     "evaluate": "host.evaluation",
     "train": "host.training",
+    "doctor": "host.checkup",
+    "sound": "host.sounding",
+    "export_sigmf": "host.sigmf_export",
+    "virtual_pluto": "host.emulating",
 }
 
 

@@ -1,23 +1,23 @@
 """The data, radio and NPU that a configuration names."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from drivers.loopback import LoopbackRadio
+from drivers.bursts import Discard
 from host.config import Config
 from host.npus import choose_npu, open_npu
+from host.radios import open_radio
 from testbed.data.dataset import Dataset
 from testbed.data.digits import Digits
 from testbed.data.nmnist import NMnist, Part
 from testbed.data.selection import require_fit
-from testbed.link.channel import link_channel
 from testbed.networks.model import Model
 from testbed.pipeline import Pipeline
 from testbed.protocols import Radio
 from testbed.settings import Architecture
-from testbed.sim import SimRadio
 
 
 @dataclass(frozen=True)
@@ -37,12 +37,15 @@ def open_data(root: str | None, part: Part, shape: Architecture) -> Dataset:
 
 
 @contextmanager
-def open_bench(config: Config, model: Model) -> Iterator[Bench]:
-    """The configured bench, until the block ends."""
-    with open_npu(config.npu, model, config.loihi) as npu, _open_radio(config, model.shape) as radio:
+def open_bench(
+    config: Config,
+    model: Model,
+    earlier: dict[str, Any] | None = None,
+    note: Callable[[Discard], None] = lambda discard: None,
+) -> Iterator[Bench]:
+    """The configured bench, until the block ends. `earlier` and `note` are for `open_radio`."""
+    with (
+        open_npu(config.npu, model, config.loihi) as npu,
+        open_radio(config, model.shape, earlier, note) as radio,
+    ):
         yield Bench(Pipeline(model, config.link, npu), radio, choose_npu(config.npu, model, config.loihi))
-
-
-def _open_radio(config: Config, shape: Architecture) -> AbstractContextManager[Radio]:
-    channel = link_channel(config.channel, shape)
-    return nullcontext(SimRadio(channel) if config.radio == "sim" else LoopbackRadio(channel))

@@ -30,9 +30,14 @@ def override(settings: dict[str, Any], options: dict[str, Any]) -> Config:
         both_tables = isinstance(value, dict) and isinstance(merged.get(key), dict)
         merged[key] = merged[key] | value if both_tables else value
     try:
-        return Config.model_validate(merged)
+        config = Config.model_validate(merged)
     except ValidationError as error:
         raise InputError(_explain(error.errors()[0])) from error
+    if config.radio != "pluto" and (options.get("uri") or options.get("rx_uri")):
+        raise InputError(
+            f"A URI names a Pluto, but the radio is {config.radio}. Add --radio pluto, or leave it out."
+        )
+    return config
 
 
 def _read(bench: str | Path) -> dict[str, Any]:

@@ -18,8 +18,9 @@ from host.runs import CERTIFICATE, PLAN, REQUEST, Run
 from testbed.batches import Track, untracked
 from testbed.errors import BenchError, InputError
 
-# What may change on resuming without changing what is measured. The data is checked by its content.
-MOVABLE = {"data", "npu"}
+# What may change on resuming without changing what is measured. Data is checked by its content,
+# and a radio by its serial number.
+MOVABLE = {"data", "npu", "uri", "rx_uri", "resends"}
 CERTIFIABLE_AGAIN = {"alpha", "gamma"}
 
 
@@ -65,7 +66,8 @@ def resume(
 ) -> Calibration:
     """Finish a run from wherever it stopped, or return the certificate of a finished one.
 
-    `data` may give the data set's new place, and `npu` another back end. On a finished run, another
+    `data` may give the data set's new place, `uri` and `rx_uri` the same Plutos' new addresses, and `npu`
+    another back end. On a finished run, another
     `alpha` or `gamma` certifies the stored batches again, with no radio, in a file beside the first.
     """
     began, folder = time.perf_counter(), Run.existing(Path(run))

@@ -36,6 +36,7 @@ def certify_plan(
         else Averages(loss=0, energy=0, set_size=sender.model.shape.classes)
     )
     spent = plan.twin_seconds + sender.seconds
+    discarded = sum(resend.frames for resend in run.resends())
     return Certificate(
         certified=best is not None,
         method=config.method,
@@ -45,16 +46,17 @@ def certify_plan(
         thresholds=Levels.of(best.thresholds if best else SECURE),
         measured=measured,
         samples=plan.samples,
-        frames_on_air=sender.frames,
+        frames_on_air=sender.frames + discarded,
         radio=config.radio,
         npu=bench.npu,
-        scope=describe_scope(config, bench.radio["carrier"], plan.data, plan.samples, shared),
+        scope=describe_scope(config, bench.radio, plan.data, plan.samples, shared),
         seconds={
             "twin": plan.twin_seconds,
             "on_air": sender.seconds,
             "total": max(time.perf_counter() - began, spent),
         },
         frames_lost=sender.lost,
+        frames_discarded=discarded,
         always_on_energy=config.link.frame_steps,
         joules=joules(config, measured.energy),
         wake_ups=best.measured.wake_ups if best else {},

@@ -4,12 +4,19 @@ from typing import Any, Literal
 
 from pydantic import Field, model_validator
 
+from drivers.bursts import RESENDS
+from drivers.pluto.settings import PlutoSettings, Uri
+from drivers.virtual_pluto.settings import VirtualSettings
 from host.npus import LoihiSettings, NpuName
 from testbed.settings import Architecture, ChannelSettings, LinkSettings, Settings, TrainingSettings
 
 DEFAULT_SAMPLES = {"paper": 6_000, "replay": 2_000}
 # `paper` keeps the paper's receiver, which is what `LinkSettings` describes.
 REPLAY_RECEIVER = {"wake_steps": 6, "combine_paths": True, "sleep_again": True}
+# Their receivers have noise of their own, and their path has a gain to measure.
+SAMPLED_RADIOS = "virtual-pluto", "pluto"
+
+RadioName = Literal["loopback", "sim", "virtual-pluto", "pluto"]
 
 
 class Power(Settings):
@@ -23,7 +30,13 @@ class Power(Settings):
 class Config(Settings):
     """A bench, and what to certify on it."""
 
-    radio: Literal["loopback", "sim"] = Field("loopback", description="What carries the chips")
+    radio: RadioName = Field("loopback", description="What carries the chips")
+    uri: Uri | None = Field(
+        None, description="The Pluto, or the one that transmits; without it, the one on USB"
+    )
+    rx_uri: Uri | None = Field(None, description="A second Pluto, which receives")
+    resends: int = Field(RESENDS, ge=0, le=20, description="Of one burst, after faults of the transport")
+    keep_iq: bool = Field(False, description="Store the receiver's samples, for `testbed export`")
     npu: NpuName = Field("auto", description="What runs the spiking networks")
     model: str = Field("nmnist", min_length=1, description="A shipped model's name, or a file")
     data: str | None = Field(
@@ -40,6 +53,8 @@ class Config(Settings):
     link: LinkSettings = LinkSettings()
     channel: ChannelSettings = ChannelSettings()
     twin_channel: ChannelSettings = ChannelSettings()
+    pluto: PlutoSettings = PlutoSettings()
+    virtual_pluto: VirtualSettings = VirtualSettings()
     loihi: LoihiSettings = LoihiSettings()
     power: Power | None = None
     architecture: Architecture = Architecture()
@@ -48,11 +63,18 @@ class Config(Settings):
     @model_validator(mode="before")
     @classmethod
     def _dependent_defaults(cls, given: dict[str, Any]) -> dict[str, Any]:
-        """The method chooses the receiver. The twin follows the real channel, but with another profile."""
+        """The method chooses the receiver. The twin follows the real channel, but with another profile.
+
+        A URI chooses the Pluto. Where a room is the channel, no noise is added unless an SNR is asked for.
+        """
+        if given.get("uri") or given.get("rx_uri"):
+            given = {"radio": "pluto"} | given
         link, real, twin = (given.get(table, {}) for table in ("link", "channel", "twin_channel"))
         if isinstance(link, dict) and given.get("method") != "paper":
             given = given | {"link": REPLAY_RECEIVER | link}
         if isinstance(real, dict) and isinstance(twin, dict):
             other = "tdl-a" if real.get("name") == "tdl-c" else "tdl-c"
-            given = given | {"twin_channel": real | {"name": other} | twin}
+            given = given | {"twin_channel": real | {"name": other, "add_noise": True} | twin}
+            if given.get("radio") in SAMPLED_RADIOS and real.get("name") == "none":
+                given = given | {"channel": {"add_noise": "snr_db" in real} | real}
         return given

@@ -43,7 +43,7 @@ def evaluate(
     """Send the data's `Test` samples, or `samples` of them, on the run's own bench.
 
     `run` is a finished run's folder, or one of its certificate files. `settings` override the bench:
-    `data`, `radio`, `npu`, `channel`, `seed`. Samples that the model or the run has seen are left out.
+    `data`, `radio`, `uri`, `rx_uri`, `npu`, `channel`, `seed`. Samples that the model or the run has seen are left out.
     """
     path = Path(run)
     folder, name = (
@@ -58,7 +58,7 @@ def evaluate(
         raise InputError("A run's thresholds belong to its own model. Calibrate the other model first.")
     certificate, config = (
         folder.read(name, Certificate),
-        override(stored.model_dump(), settings | {"samples": samples}),
+        override(stored.model_dump(), settings | {"samples": samples, "keep_iq": False}),
     )
     folder.plan()
     model, used = folder.model(), folder.read_arrays(SAMPLES)
@@ -81,9 +81,10 @@ def evaluate(
     ]
 
     thresholds = certificate.thresholds.thresholds()
-    with open_bench(config, model) as bench:
+    # The thresholds belong to the gain that the run froze, so the same bench keeps it.
+    with open_bench(config, model, folder.radio()) as bench:
         outcomes = send_live(bench.pipeline, bench.radio, data, indices, thresholds, config.seed, track)
-        link = describe_link(config.channel, bench.radio.describe()["carrier"])
+        radio = bench.radio.describe()
     measured = outcomes.measure(data.labels[indices], thresholds.decide)
     return Evaluation(
         samples=measured.samples,
@@ -97,8 +98,10 @@ def evaluate(
         wake_ups=measured.wake_ups,
         frames_lost=int(outcomes.lost.sum()),
         data=data.description,
-        link=link,
-        certified_link=all(
-            getattr(config, key) == getattr(stored, key) for key in ("radio", "channel", "link")
+        link=describe_link(config.channel, radio),
+        certified_link=radio == folder.radio()
+        and all(
+            getattr(config, key) == getattr(stored, key)
+            for key in ("radio", "channel", "link", "virtual_pluto")
         ),
     )

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from testbed.errors import BenchError
+from testbed.errors import BenchError, InputError
 
 
 @contextmanager
@@ -25,6 +25,16 @@ def whole_file(path: Path) -> Iterator[BinaryIO]:
         ) from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+def require_new(path: Path) -> None:
+    """Refuse to overwrite `path`, and make its folder, before any work is spent on its content."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.exists():
+            raise InputError(f"{path} exists, and is never overwritten. Choose another name.")
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
 
 
 def write_whole(path: Path, content: bytes) -> None:

@@ -10,10 +10,11 @@ import numpy as np
 
 from drivers.framing import SAMPLE_RATE, Layout
 from host.bench import open_data
-from host.config import DEFAULT_SAMPLES, Config
+from host.config import DEFAULT_SAMPLES, SAMPLED_RADIOS, Config
 from host.files import write_whole
 from host.npus import choose_npu
 from host.progress import log
+from host.radios import check_radio
 from host.records import Budget, Levels, Plan
 from host.runs import MODEL, PLAN, REQUEST, SAMPLES, TWIN, Run
 from testbed.batches import Stream, Track, batch_size, generator
@@ -30,6 +31,7 @@ from testbed.twin import Twin
 
 TWIN_SHARE = 4  # Unless --samples says otherwise, the twin gets at least one sample in four,
 TWIN_LEAST = 50  # and never fewer than this.
+RAW_BYTES = 4.1  # Of a sample that is kept, with the margin around each burst.
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class Inputs:
 
 def check_inputs(config: Config, track: Track) -> Inputs:
     """Open all that `config` names, and refuse whatever could not end in a certificate."""
+    check_radio(config)
     model = load_model(config.model)
     choose_npu(config.npu, model, config.loihi)
     data_steps(model.shape, config.link)
@@ -135,5 +138,9 @@ def _budget(config: Config, model: Model, samples: int, candidates: int) -> Budg
         frames, frame_bytes = samples * candidates, 8 * model.shape.classes + 9
     else:
         frames, frame_bytes = samples, 2 * lanes * chips + 17
-    airtime = frames * Layout(1, lanes, chips).period_samples / SAMPLE_RATE
-    return Budget(frames=frames, airtime_seconds=airtime, disk_bytes=frames * frame_bytes)
+    frame_samples = Layout(1, lanes, chips).period_samples
+    rate = config.pluto.sample_rate if config.radio in SAMPLED_RADIOS else SAMPLE_RATE
+    frame_bytes += config.keep_iq * round(RAW_BYTES * frame_samples)
+    return Budget(
+        frames=frames, airtime_seconds=frames * frame_samples / rate, disk_bytes=frames * frame_bytes
+    )

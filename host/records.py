@@ -43,7 +43,7 @@ class Levels(Record):
 
 
 class Budget(Record):
-    """What a plan will spend, at most. Airtime is that of a radio's bursts at the default sample rate."""
+    """What a plan will spend, at most. Airtime is that of a radio's bursts."""
 
     frames: int
     airtime_seconds: float
@@ -110,6 +110,7 @@ class Certificate(Record):
     scope: str
     seconds: dict[str, float]
     frames_lost: int
+    frames_discarded: int = 0  # Spoiled by the transport and sent again. They are among `frames_on_air`.
     always_on_energy: int
     joules: Joules | None
     wake_ups: dict[str, float]
@@ -124,3 +125,17 @@ class BenchRecord(Record):
 
     npu: str
     radio: dict[str, Any]
+
+
+class Resend(Record):
+    """Frames that the transport spoiled, noted before any were sent again. `time` is in UTC."""
+
+    time: str
+    cause: str
+    message: str
+    attempt: int
+    frames: int
+
+
+class Resends(Record):
+    resends: list[Resend] = []

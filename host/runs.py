@@ -1,4 +1,4 @@
-"""A run's folder: its files are written whole and once, by one command at a time."""
+"""A run's folder: its files are written whole, and all but the resends once, by one command at a time."""
 
 import hashlib
 import io
@@ -16,7 +16,7 @@ import numpy as np
 
 from host.config import Config
 from host.files import write_whole
-from host.records import FORMAT, Plan, Record, Request
+from host.records import FORMAT, BenchRecord, Plan, Record, Request, Resend, Resends
 from testbed.errors import InputError
 from testbed.networks.model import Model, load_model
 
@@ -24,6 +24,7 @@ Stored = TypeVar("Stored", bound=Record)
 
 REQUEST, PLAN, BENCH, CERTIFICATE = "request.json", "plan.json", "bench.json", "certificate.json"
 MODEL, SAMPLES, TWIN, BATCHES = "model.npz", "samples.npz", "twin.npz", "batches"
+RESENDS, RAW = "resends.json", "iq"
 LOCK = ".lock"
 
 
@@ -129,6 +130,13 @@ class Run:
                     f"{self.path / name} has changed since the plan. Restore it, or start a new run."
                 )
         return plan
+
+    def radio(self) -> dict[str, Any] | None:
+        """The radio as it described itself before the first frame, if it has been opened."""
+        return self.read(BENCH, BenchRecord).radio if self.has(BENCH) else None
+
+    def resends(self) -> list[Resend]:
+        return self.read(RESENDS, Resends).resends if self.has(RESENDS) else []
 
     def model(self) -> Model:
         """The run's own copy."""

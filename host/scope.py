@@ -1,5 +1,7 @@
 """What a certificate covers, in plain words."""
 
+from typing import Any
+
 from host.config import Config
 from testbed.link.channel import NAMES
 from testbed.settings import ChannelSettings
@@ -10,20 +12,27 @@ def percent(share: float) -> str:
     return f"{100 * share:.10g}%"
 
 
-def describe_link(channel: ChannelSettings, carrier: str) -> str:
-    """The link, beginning with whether its fading was emulated."""
-    noise = f"noise added for {channel.snr_db:g} dB SNR"
+def describe_link(channel: ChannelSettings, radio: dict[str, Any]) -> str:
+    """The link, beginning with whether its fading was emulated. `radio` is the radio's own description."""
+    noise = f"noise added for {channel.snr_db:g} dB SNR" if channel.add_noise else "no noise added"
+    carried = f"The chips were carried by {radio['carrier']}."
+    if (own_db := radio.get("receiver_snr_db")) is not None:
+        lead = (
+            "The receiver's own noise came on top, and alone"
+            if channel.add_noise
+            else "The SNR came from the receiver's own noise, which"
+        )
+        carried += f" {lead} gave {own_db:.0f} dB when the bench was set up."
     if channel.name == "none":
-        return f"No fading was emulated, only {noise}. The chips were carried by {carrier}."
+        return f"No fading was emulated, {'only' if channel.add_noise else 'and'} {noise}. {carried}"
     source = channel.name if channel.name in NAMES else f"the responses in {channel.name}"
     paths = "all paths" if channel.paths == "all" else f"up to {channel.paths} paths"
     return (
-        f"The fading was emulated: {source}, {paths}, drawn afresh for every frame, with {noise}. "
-        f"The chips were carried by {carrier}."
+        f"The fading was emulated: {source}, {paths}, drawn afresh for every frame, with {noise}. {carried}"
     )
 
 
-def describe_scope(config: Config, carrier: str, data: str, samples: int, shared: bool) -> str:
+def describe_scope(config: Config, radio: dict[str, Any], data: str, samples: int, shared: bool) -> str:
     """The link, what the promise extends to, and what it does not."""
     if config.channel.name == "none":
         channels = "the channel states met while calibrating, and no others"
@@ -31,8 +40,10 @@ def describe_scope(config: Config, carrier: str, data: str, samples: int, shared
         channels = "new draws of that fading"
     else:
         channels = "links drawn from that same list"
+    if config.channel.name != "none" and "path_gain" in radio:
+        channels += ", over the path between the radios as it was while calibrating"
     scope = (
-        f"{describe_link(config.channel, carrier)} The promise covers {channels}, at that SNR, with this model "
+        f"{describe_link(config.channel, radio)} The promise covers {channels}, at that SNR, with this model "
         f"and these link settings, for independent samples like the {samples:,} {data} that were sent. "
         "It holds on average over frames, not for each class or each channel."
     )

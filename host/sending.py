@@ -4,16 +4,20 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
+from dataclasses import asdict, replace
+from datetime import datetime, timezone
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 
+from drivers.bursts import Discard
 from host.bench import Bench, open_bench, open_data
 from host.config import Config
 from host.planning import Inputs, channel_digest
-from host.records import BenchRecord, Plan
-from host.runs import BATCHES, BENCH, CERTIFICATE, PLAN, SAMPLES, Run
+from host.raw import Tap, write_raw
+from host.records import BenchRecord, Plan, Resend, Resends
+from host.runs import BATCHES, BENCH, CERTIFICATE, PLAN, RESENDS, SAMPLES, Run
 from testbed.batches import Stream, Track, generator, map_batches
 from testbed.data.dataset import Dataset
 from testbed.data.events import Events
@@ -71,8 +75,11 @@ class Sender:
                     )
             else:
                 began, rng = time.time(), generator(self._config.seed, Stream.ON_AIR, number, batch)
-                arrays = send(self.bench, self._data.read(self._indices[positions]), rng)
+                tap = Tap(self.bench.radio)
+                arrays = send(replace(self.bench, radio=tap), self._data.read(self._indices[positions]), rng)
                 arrays |= {"key": np.array(key), "span": np.array([began, time.time()])}
+                if tap.bursts:
+                    write_raw(self._run, name, tap.bursts)
                 self._run.write_arrays(name, **arrays)
             with self._lock:
                 self.frames += len(arrays["lost"])
@@ -101,17 +108,25 @@ class Sender:
             self._require_same_files()
             self._data, self._indices = self._find_samples()
         (self._run.path / BATCHES).mkdir(exist_ok=True)
-        self.bench = self._stack.enter_context(open_bench(self._config, self.model))
+        before = self._run.radio()
+        if before is None and any((self._run.path / BATCHES).glob("*.npz")):
+            raise InputError(f"{self._run.path / BENCH} is missing. Restore it from a copy of the run.")
+        self.bench = self._stack.enter_context(open_bench(self._config, self.model, before, self._note))
         record = BenchRecord(npu=self.bench.npu, radio=self.bench.radio.describe())
-        if not self._run.has(BENCH):
+        if before is None:
             self._run.write(BENCH, record)
-        before = self._run.read(BENCH, BenchRecord).radio
-        for key in sorted(before.keys() | record.radio.keys()):
+            return
+        for key in before | record.radio:
             if before.get(key) != record.radio.get(key):
                 raise InputError(
                     f"The radio's {key} is {record.radio.get(key)!r}, but the run began with {before.get(key)!r}. "
                     "A certificate covers one bench: restore it, or start a new run."
                 )
+
+    def _note(self, discard: Discard) -> None:
+        resend = Resend(time=datetime.now(timezone.utc).isoformat(timespec="seconds"), **asdict(discard))
+        with self._lock:
+            self._run.write(RESENDS, Resends(resends=[*self._run.resends(), resend]))
 
     def _require_same_files(self) -> None:
         config, digests = self._config, self._plan.digests

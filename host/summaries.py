@@ -1,5 +1,6 @@
 """Results in words that need no paper."""
 
+import shlex
 import textwrap
 from decimal import ROUND_CEILING, Context
 from typing import TYPE_CHECKING
@@ -9,7 +10,9 @@ from host.records import Certificate, Joules
 from host.scope import percent
 
 if TYPE_CHECKING:
+    from host.checkup import Checkup
     from host.evaluation import Evaluation
+    from host.sounding import Sounded
 
 WIDTH, MARGIN = 100, 12
 
@@ -59,6 +62,8 @@ def summarise_certificate(certificate: Certificate, file: object) -> str:
         )
         rows.append(("Result", f"NOT CERTIFIED. {cause} The thresholds never wake and answer every class."))
     lost = f" The radio lost {certificate.frames_lost:,}, counted as errors." * bool(certificate.frames_lost)
+    if certificate.frames_discarded:
+        lost += f" {certificate.frames_discarded:,} were repeats after faults of the transport."
     sent = (
         f"{certificate.frames_on_air:,} frames tested {len(certificate.tested)} candidates by the "
         f"{certificate.method} method (radio {certificate.radio}, NPU {certificate.npu}).{lost}"
@@ -81,6 +86,25 @@ def summarise_evaluation(result: "Evaluation") -> str:
         ("Top-1", f"{result.accuracy:.1%}"),
         ("Energy", _energy(result.energy, result.always_on_energy, result.joules)),
         ("Wake-ups", _wake_ups(result.wake_ups)),
+    )
+
+
+def summarise_checkup(result: "Checkup") -> str:
+    marks = {"ok": "", "note": "Note: ", "failed": "FAILED: "}
+    rows = [(check.name, marks[check.status] + check.finding) for check in result.checks]
+    return _rows(*rows, ("Result", "All is well." if result.ok else "Something needs changing."))
+
+
+def summarise_sounding(result: "Sounded") -> str:
+    lost = f" {result.lost:,} more frames were lost." * bool(result.lost)
+    return _rows(
+        ("Measured", f"{result.links:,} impulse responses, as heard by {result.receiver}.{lost}"),
+        (
+            "Paths",
+            f"Usually {result.paths}, with an RMS delay spread of {1e9 * result.delay_spread_seconds:.0f} ns. "
+            f"Paths within one chip, {1e9 * result.chip_seconds:.0f} ns, count as one.",
+        ),
+        ("To use", f"testbed calibrate --channel none --twin-channel {shlex.quote(str(result.file))}"),
     )
 
 

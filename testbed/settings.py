@@ -89,6 +89,7 @@ class ChannelSettings(Settings):
         6, description='How many of the strongest paths are kept, or "all"'
     )
     snr_db: float = Field(10.0, ge=-30, le=100, description="Pulse energy over noise variance per chip")
+    add_noise: bool = Field(True, description="Without it, the only noise is the receiver's own")
     chip_seconds: float | None = Field(
         None, ge=1e-12, le=1, description="Sample true delays at this chip duration, not one path a chip"
     )

@@ -24,6 +24,7 @@ MARKER_LEVEL = 3.0  # Unit pulses.
 GUARD_CHIPS = 24  # The two filters reach 16 chips together; the rest is for a room's echoes.
 MAX_SLOT_CHIPS = 6_144  # Of lanes. Further apart, two markers could not count the carrier's turns.
 MIN_SLOTS_HEARD = 16  # Nor could too few of them, so a short burst is heard several times.
+BURST_SAMPLES = 1_200_000  # A larger batch goes as several bursts, which keeps the samples in cache.
 
 
 @dataclass(frozen=True)
@@ -83,3 +84,9 @@ class Layout:
         pitches = max(self.slots, MIN_SLOTS_HEARD) + 1
         closing = SAMPLES_PER_CHIP * (MARKER_CHIPS + 2 * GUARD_CHIPS)
         return math.ceil(pitches * self.pitch_samples * (1 + MAX_CLOCK_ERROR)) + closing
+
+
+def burst_slices(frames: int, lanes: int, chips: int) -> list[slice]:
+    """The frames of each burst in a batch of this shape."""
+    size = max(1, BURST_SAMPLES // Layout(1, lanes, chips).period_samples)
+    return [slice(first, first + size) for first in range(0, frames, size)]

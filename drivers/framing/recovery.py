@@ -12,6 +12,7 @@ from drivers.framing.layout import (
     MAX_CLOCK_ERROR,
     MIN_SLOTS_HEARD,
     SAMPLE_RATE,
+    SAMPLES_PER_CHIP,
     UNIT,
     Layout,
 )
@@ -20,6 +21,7 @@ from drivers.framing.pulse import demodulate, fast_kernel, oscillator
 from drivers.framing.search import find_markers, frequency_variance
 from testbed.errors import BenchError, InputError
 from testbed.kernels import kernel
+from testbed.link.signals import RawBurst
 
 # One dropped sample moves the next marker by twice these.
 MAX_SLIP = 0.5  # Samples.
@@ -61,12 +63,14 @@ class Recovered:
     lanes: complex64 [frame, lane, chip], where a unit pulse reads 1. Zero in lost frames.
     lost: bool [frame], frames that did not lie between two sound markers of this batch.
     stale: the capture holds markers of another batch, so `lost` is no verdict on the air.
+    spans: as in `RawBurst`, each slot from its marker's first sample.
     """
 
     lanes: np.ndarray
     lost: np.ndarray
     stale: bool
     health: Health
+    spans: np.ndarray
 
 
 def recover(
@@ -93,7 +97,10 @@ def recover(
     heard = find_markers(samples, dc, layout.pitch_samples)
     markers = heard[(heard["batch"] == batch % BATCH_NUMBERS) & (heard["slot"] < layout.slots)]
     spans = _spans(markers, layout)
-    lanes, lost = _read_frames(samples, dc, _first_period(spans, markers, layout), layout, gain)
+    first = _first_period(spans, markers, layout)
+    lanes, lost = _read_frames(samples, dc, first, layout, gain)
+    places = np.zeros((layout.slots, 2), np.int64)
+    places[first["slot"]] = np.rint([first["time"] - SAMPLES_PER_CHIP * CENTRE_CHIP, first["length"]]).T
 
     clock = float(spans["length"].mean()) / layout.pitch_samples if len(spans) else None
     health = Health(
@@ -105,7 +112,14 @@ def recover(
         carrier_hz=(float(spans["frequency"].mean()) - IF / clock) * sample_rate if clock else None,
         clock_ppm=1e6 * (clock - 1) if clock else None,
     )
-    return Recovered(lanes, lost, stale=len(markers) < len(heard), health=health)
+    places = places.reshape(layout.frames, -1, 2) * ~lost[:, None, None]
+    return Recovered(lanes, lost, stale=len(markers) < len(heard), health=health, spans=places)
+
+
+def raw_burst(samples: np.ndarray, heard: Recovered) -> RawBurst:
+    """The capture that `heard` was recovered from, in the form in which it is kept."""
+    codes = np.rint(np.ascontiguousarray(samples, np.complex64).view(np.float32) * CONVERTER_STEPS)
+    return RawBurst(codes.astype(np.int16).reshape(-1, 2), heard.spans)
 
 
 def _spans(markers: np.ndarray, layout: Layout) -> np.ndarray:

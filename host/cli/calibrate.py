@@ -12,6 +12,8 @@ NOT_CERTIFIED = 3
 @click.command()
 @options.config
 @options.radio
+@options.uri
+@options.rx_uri
 @options.npu
 @options.data
 @click.option("--model", metavar="NAME|FILE", help="nmnist (default), or a file from `testbed train`.")
@@ -23,6 +25,7 @@ NOT_CERTIFIED = 3
 @click.option("--gamma", type=float, help="Receiver-on steps that a class in the answer costs. Default: 10.")
 @click.option("--samples", type=int, help="Samples on air. Default: 2,000 for replay, 6,000 for paper.")
 @options.seed
+@click.option("--keep-iq", is_flag=True, default=None, help="Store the raw samples, about 74 kB a frame.")
 @click.option("--out", metavar="RUN", help="The run's folder. Default: a new one under runs/.")
 @click.option(
     "--resume", metavar="RUN", help="Finish a run, or certify it again for another --alpha or --gamma."

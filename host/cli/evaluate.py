@@ -9,6 +9,8 @@ from host.cli import options
 @click.argument("run")
 @click.option("--data", metavar="PATH", help="An N-MNIST root, whose Test recordings are sent.")
 @click.option("--radio", metavar="NAME", help="Another radio.")
+@options.uri
+@options.rx_uri
 @options.npu
 @click.option("--channel", metavar="NAME|FILE", help="Another channel.")
 @click.option("--samples", type=int, help="How many samples to send. Default: all.")

@@ -5,7 +5,13 @@ import click
 config = click.option(
     "--config", metavar="NAME|FILE", help="A shipped bench, or a TOML file. Options override it."
 )
-radio = click.option("--radio", metavar="NAME", help="loopback (default) or sim.")
+radio = click.option("--radio", metavar="NAME", help="loopback (default), sim, virtual-pluto or pluto.")
+uri = click.option(
+    "--uri", metavar="URI", help="The Pluto, as ip:HOST or usb:1.2.5. Default: the one on USB."
+)
+rx_uri = click.option(
+    "--rx-uri", metavar="URI", help="A second Pluto, which receives what the first transmits."
+)
 npu = click.option("--npu", metavar="NAME", help="auto (default), lava or native.")
 data = click.option("--data", metavar="PATH", help="An N-MNIST root. Default: the embedded, emulated digits.")
 channel = click.option(

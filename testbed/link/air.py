@@ -19,7 +19,10 @@ def propagate(pulses: Pulses, channel: Channel, rng: np.random.Generator) -> np.
     frames, steps, _ = pulses.chips.shape
     taps = channel.draw(frames, rng)
     shape = frames, 1 + pulses.rx_antennas, steps * pulses.chips_per_step
-    lanes = complex_noise(shape, 10 ** (-channel.settings.snr_db / 10), rng)
+    variance = 10 ** (-channel.settings.snr_db / 10)
+    lanes = (
+        complex_noise(shape, variance, rng) if channel.settings.add_noise else np.zeros(shape, np.complex64)
+    )
     _add_echoes(lanes, pulses.chips, taps, pulses.chips_per_step, channel.lead)
     return lanes
 

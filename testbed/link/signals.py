@@ -24,16 +24,30 @@ class Pulses:
 
 
 @dataclass(frozen=True)
+class RawBurst:
+    """Consecutive frames as the receiver's converter gave them.
+
+    codes: int16 [sample, I/Q], with full scale at 2,048.
+    spans: int64 [frame, slot, first sample/count], where each part of a frame lies. Zero where it was lost.
+    """
+
+    codes: np.ndarray
+    spans: np.ndarray
+
+
+@dataclass(frozen=True)
 class Capture:
     """A batch of frames as the receivers heard them, ungated.
 
     chips: int8 [frame, lane, chip, I/Q], where a unit pulse reads `CHIP_UNIT`.
         Lane 0 is the wake-up receiver, and the others are the main receiver's antennas.
     lost: bool [frame], frames that the radio could not find. They count as losses.
+    raw: the bursts that held them, in order, if the radio was asked to keep its samples.
     """
 
     chips: np.ndarray
     lost: np.ndarray
+    raw: tuple[RawBurst, ...] = ()
 
 
 def digitise(lanes: np.ndarray, lost: np.ndarray) -> Capture:

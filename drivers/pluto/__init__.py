@@ -1,0 +1,1 @@
+"""The ADALM-Pluto, through pyadi-iio. Nothing here loads libiio until a unit is opened."""

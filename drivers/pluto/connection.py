@@ -1,0 +1,163 @@
+"""One connection to a Pluto: every call into pyadi-iio and libiio. Failures are their `OSError`s."""
+
+import errno
+from typing import Any
+
+import numpy as np
+
+from drivers.pluto.finding import load_libiio
+from drivers.pluto.settings import MIN_TX_GAIN_DB, PlutoSettings
+from testbed.errors import BenchError, InputError
+
+PHY, DAC, ADC = "ad9361-phy", "cf-ad9361-dds-core-lpc", "cf-ad9361-lpc"
+STATUS_REGISTER, UNDERFLOW, OVERFLOW = 0x80000088, 1, 4
+MAX_BUFFER_SAMPLES = 1 << 24
+BANDWIDTH = 1.5  # Sample rates, so that the analogue filters are flat across the signal.
+MAX_BANDWIDTH_HZ = 20e6
+
+
+class Connection:
+    """libiio frees a buffer or a context when its last reference goes, so only this object holds any.
+
+    Samples bypass pyadi-iio's `tx` and `rx`, whose conversions take longer than synthesis and recovery.
+    """
+
+    def __init__(self, uri: str, timeout_seconds: float) -> None:
+        self._iio = load_libiio()
+        import adi
+
+        self._buffers: dict[str, Any] = {}
+        # pyadi-iio is given a context and not the URI, because it would hide why opening failed.
+        context = self._iio.Context(uri)
+        context.set_timeout(round(1000 * timeout_seconds))
+        self.identity: dict[str, str] = dict(context.attrs)
+        self._devices = {name: context.find_device(name) for name in (PHY, DAC, ADC)}
+        if not all(self._devices.values()):
+            raise BenchError(
+                f"The device at {uri} is not a Pluto: it has no {PHY} with converters. Check the URI."
+            )
+        self._sdr = adi.Pluto(context)
+
+    def close(self, broken: bool = False) -> None:
+        if broken:
+            self._cancel()
+        self._buffers.clear()
+        self._devices.clear()
+        self._sdr = None
+
+    def silence(self) -> None:
+        """In this order, or the transmitter would fall back to its DDS tone, or leave a carrier."""
+        for channel in ("voltage0", "voltage1"):
+            if self._devices[PHY].find_channel(channel, True):
+                self._output(channel, "hardwaregain").value = str(MIN_TX_GAIN_DB)
+        self._sdr.dds_scales = [0] * len(self._sdr.dds_scales)
+        self._buffers.clear()
+        self._output("altvoltage1", "powerdown").value = "1"
+
+    def set_up_clock(self, settings: PlutoSettings) -> dict[str, Any]:
+        """What both sides share. Each `set_up` returns what the device really took."""
+        self._set("loopback", 0)
+        rate = self._set("sample_rate", round(settings.sample_rate), tolerance=10)
+        self._set("rx_dec8_filter_en", False)
+        self._set("tx_int8_filter_en", False)
+        crystal = self._devices[PHY].attrs.get("xo_correction")
+        return {"sample_rate": rate, "xo_correction": crystal and crystal.value}
+
+    def set_up_transmitter(self, settings: PlutoSettings) -> dict[str, Any]:
+        self._output("altvoltage1", "powerdown").value = "0"
+        return {
+            "frequency_hz": self._set("tx_lo", round(settings.frequency_hz), tolerance=100),
+            "bandwidth_hz": self._set_bandwidth("tx_rf_bandwidth", settings),
+            # The device's steps are a quarter of a decibel. Rounding down keeps within the safe level.
+            "gain_db": self._set("tx_hardwaregain_chan0", settings.tx_gain_db // 0.25 / 4, tolerance=0.01),
+        }
+
+    def set_up_receiver(self, settings: PlutoSettings) -> dict[str, Any]:
+        self._output("altvoltage0", "powerdown").value = "0"
+        # Older samples would wait in any further kernel buffers.
+        self._devices[ADC].set_kernel_buffers_count(1)
+        self._sdr.gain_control_mode_chan0 = "manual"
+        if (mode := self._sdr.gain_control_mode_chan0) != "manual":
+            raise BenchError(
+                f"The Pluto stays under AGC ({mode}), which would saturate on every burst. "
+                "Close any other program that controls it, and restart it."
+            )
+        return {
+            "frequency_hz": self._set("rx_lo", round(settings.frequency_hz), tolerance=100),
+            "bandwidth_hz": self._set_bandwidth("rx_rf_bandwidth", settings),
+            "gain_control": mode,
+            "gain_db": self._set("rx_hardwaregain_chan0", float(round(settings.rx_gain_db)), tolerance=0.01),
+        }
+
+    def levels(self) -> tuple[Any, ...]:
+        """The settings that another program is likeliest to change under a run."""
+        names = (
+            "tx_lo",
+            "rx_lo",
+            "sample_rate",
+            "tx_hardwaregain_chan0",
+            "gain_control_mode_chan0",
+            "loopback",
+        )
+        values = [getattr(self._sdr, name) for name in names]
+        return *values, self._sdr.rx_hardwaregain_chan0 if "manual" in values else None
+
+    def play(self, words: np.ndarray) -> None:
+        """Repeat int16 [2 × sample], of which the DAC takes the top 12 bits."""
+        self._open(DAC, len(words) // 2)
+        self._buffers[DAC].write(words.view(np.uint8))
+        self._buffers[DAC].push()
+        self._devices[DAC].reg_write(STATUS_REGISTER, UNDERFLOW)  # It ran dry until the push.
+
+    def stop(self) -> bool:
+        """Whether the transmitter ran dry while it played."""
+        underflow = DAC in self._buffers and self._devices[DAC].reg_read(STATUS_REGISTER) & UNDERFLOW
+        self._buffers.pop(DAC, None)
+        return bool(underflow)
+
+    def capture(self, count: int) -> tuple[np.ndarray, bool]:
+        """int16 [2 × sample] from one new buffer, so that USB's speed cannot cause gaps, and the overflow flag."""
+        self._open(ADC, count)
+        self._devices[ADC].reg_write(STATUS_REGISTER, OVERFLOW)
+        self._buffers[ADC].refill()
+        overflow = self._devices[ADC].reg_read(STATUS_REGISTER) & OVERFLOW
+        return np.frombuffer(self._buffers.pop(ADC).read(), np.int16), bool(overflow)
+
+    def _open(self, name: str, samples: int) -> None:
+        if samples > MAX_BUFFER_SAMPLES:
+            raise InputError(
+                f"A burst of {samples:,} samples is over a Pluto's limit of {MAX_BUFFER_SAMPLES:,}. Shorten the frames."
+            )
+        self._buffers.pop(name, None)
+        for channel in ("voltage0", "voltage1"):
+            self._devices[name].find_channel(channel, name == DAC).enabled = True
+        self._buffers[name] = self._iio.Buffer(self._devices[name], samples, name == DAC)
+
+    def _cancel(self) -> None:
+        """Or closing a buffer would wait for a device that does not answer."""
+        for buffer in self._buffers.values():
+            buffer.cancel()
+
+    def _output(self, channel: str, name: str) -> Any:
+        return self._devices[PHY].find_channel(channel, True).attrs[name]
+
+    def _set_bandwidth(self, name: str, settings: PlutoSettings) -> int:
+        asked = round(min(BANDWIDTH * settings.sample_rate, max(settings.sample_rate, MAX_BANDWIDTH_HZ)))
+        return self._set(name, asked, tolerance=asked - min(asked, settings.sample_rate))
+
+    def _set(self, name: str, value: float, tolerance: float = 0) -> Any:
+        try:
+            setattr(self._sdr, name, value)
+        except OSError as error:
+            if error.errno != errno.EINVAL:
+                raise
+            raise InputError(
+                f"The Pluto refuses {name} = {value:,}. As shipped it tunes from 325 to 3,800 MHz, and its range "
+                "of gains depends on the frequency. Change the setting in [pluto]."
+            ) from None
+        if abs(float(taken := getattr(self._sdr, name)) - value) > tolerance:
+            raise BenchError(
+                f"The Pluto was set to {name} = {value:,} and reads back {taken:,}. "
+                "Choose a value within its range, and close any other program that controls it."
+            )
+        return taken

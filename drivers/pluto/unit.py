@@ -1,0 +1,252 @@
+"""A Pluto as a transmitter, a receiver or both, across disconnections."""
+
+import errno
+import logging
+import re
+import threading
+import traceback
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+import numpy as np
+
+from drivers.framing.layout import CONVERTER_STEPS
+from drivers.pluto import finding
+from drivers.pluto.connection import Connection
+from drivers.pluto.custody import sole_use, uninterrupted, unwinding_on_signals
+from drivers.pluto.settings import PlutoSettings
+from drivers.sides import TransportFault
+from testbed.errors import BenchError, Error
+from testbed.kernels import kernel
+
+FLAG_TRIALS, FLAG_TRIAL_SAMPLES = 3, 4_096
+EMULATED = "an emulated ADALM-Pluto (software, with no radio hardware)"
+UNVERIFIED = "a device on this computer's own address that answers as an ADALM-Pluto and may be an emulator"
+HARDWARE = "an ADALM-Pluto (radio hardware)"
+_OWN_ADDRESS = re.compile(r"ip:\[?(127\.|localhost|::1|0\.0\.0\.0)", re.IGNORECASE)
+
+log = logging.getLogger("testbed")
+
+
+class Unit:
+    """One Pluto, at `uri` or else on USB. It is silent until it plays, and again once it is closed.
+
+    taken: what the device read back, for each of the `roles` "tx" and "rx" that it has.
+    """
+
+    def __init__(self, uri: str | None, settings: PlutoSettings, roles: set[str]) -> None:
+        self._uri, self._settings, self._roles = uri, settings, roles
+        self._lock, self._stack = threading.RLock(), ExitStack()
+        self._connection: Connection | None = None
+        self._identity: dict[str, Any] = {}
+        self._closed = self._dropped = False
+        self.name = "The Pluto"
+        self.taken: dict[str, dict[str, Any]] = {}
+
+    @contextmanager
+    def connected(self) -> Iterator[Connection]:
+        """The connection, made and set up afresh if the last one failed."""
+        with self._lock, self._translating():
+            if self._closed:
+                raise BenchError(f"{self.name} has been closed.")
+            if self._connection is None:
+                try:
+                    self._set_up(self._connect())
+                except Error:
+                    self._silence()
+                    raise
+            assert self._connection
+            yield self._connection
+
+    def require_unchanged(self) -> None:
+        if self._connection and self._connection.levels() != self._levels:
+            raise BenchError(
+                f"{self.name} has had its settings changed. Close the other program that controls it."
+            )
+
+    def close(self) -> None:
+        with uninterrupted(), self._lock, self._stack:
+            self._closed = True
+            # A second try is on a new connection, in case the first had failed unnoticed.
+            if self._identity and not (self._silence() or self._silence()):
+                log.warning(
+                    f"{self.name} could not be reached to silence it. If it still has power, unplug it."
+                )
+
+    def _silence(self) -> bool:
+        """Silence and disconnect. Whether that worked."""
+        with suppress(Error), self._translating():
+            if self._connection or (self._closed and self._connect()):
+                assert self._connection
+                self._connection.silence()
+                self._drop(broken=False)
+                return True
+        return False
+
+    def _connect(self) -> Connection:
+        # A unit that is plugged in again gets another USB address.
+        moved = self._identity and self._uri and self._uri.startswith("usb:")
+        try:
+            uri = (
+                self._uri if self._uri and not moved else finding.find_pluto(self._identity.get("serial", ""))
+            )
+        except BenchError as error:
+            if self._identity:
+                raise OSError(errno.ENODEV, "it is no longer on USB") from error
+            raise
+        self.name = f"The Pluto at {uri}"
+        connection = Connection(uri, self._settings.timeout_seconds)
+        identity = _identify(uri, connection.identity)
+        try:
+            if not self._identity:
+                # Emulators share serial numbers, so their ports tell them apart.
+                port = "" if identity["device"] == HARDWARE else uri.rpartition(":")[2]
+                self._stack.enter_context(sole_use((identity["serial"] or uri) + port, self.name))
+            elif identity != self._identity:
+                raise BenchError(f"{self.name} is now another unit. Put back {self._identity['serial']}.")
+        except BenchError:
+            connection.close()  # Untouched, for it is not ours.
+            raise
+        self._identity, self._connection = identity, connection
+        return connection
+
+    def _set_up(self, connection: Connection) -> None:
+        connection.silence()
+        shared = self._identity | connection.set_up_clock(self._settings)
+        sides = {"rx": connection.set_up_receiver, "tx": connection.set_up_transmitter}
+        taken = {
+            role: shared | set_up(self._settings) for role, set_up in sides.items() if role in self._roles
+        }
+        if self.taken and taken != self.taken:
+            raise BenchError(f"{self.name} came back with other settings. Restart it.")
+        self.taken, self._levels = taken, connection.levels()
+
+    def _drop(self, broken: bool) -> None:
+        if self._connection:
+            self._connection.close(broken)
+        self._connection = None
+
+    @contextmanager
+    def _translating(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            # The traceback would keep libiio's buffer, and with it the USB interface.
+            traceback.clear_frames(error.__traceback__)
+            self._drop(broken=True)
+            explained, self._dropped = self._explain(error), True
+            raise explained from None
+
+    def _explain(self, error: OSError) -> BenchError:
+        # After a failure, the device may still be busy with our own last connection.
+        if error.errno == errno.EBUSY and not self._dropped:
+            return BenchError(
+                f"{self.name} is busy. Close the other program that uses it, such as GNU Radio."
+            )
+        if error.errno == errno.EACCES:
+            return BenchError(
+                f"{self.name} may not be opened by this user. Install Analog Devices' udev rules."
+            )
+        if not self.taken:
+            return BenchError(
+                f"{self.name} does not answer: {error.strerror}. Check its power, its cable and the URI."
+            )
+        if error.errno == errno.ETIMEDOUT:
+            return TransportFault(
+                "stall", f"{self.name} stalled for {self._settings.timeout_seconds:g} s. Check its USB cable."
+            )
+        return TransportFault(
+            "disconnect", f"{self.name} has disconnected: {error.strerror}. Check its cable and power."
+        )
+
+
+class PlutoTransmitter:
+    def __init__(self, unit: Unit) -> None:
+        self._unit = unit
+
+    def describe(self) -> dict[str, Any]:
+        return self._unit.taken["tx"]
+
+    def play(self, period: np.ndarray) -> None:
+        words = _dac_words(np.ascontiguousarray(period, np.complex64).view(np.float32))
+        with self._unit.connected() as connection:
+            connection.play(words)
+
+    def stop(self) -> None:
+        with self._unit.connected() as connection:
+            underflow = connection.stop()
+            self._unit.require_unchanged()
+        if underflow:
+            raise TransportFault("underflow", f"{self._unit.name} ran out of samples to send: an underflow.")
+
+
+class PlutoReceiver:
+    """trusts_overflow: whether the flag means a gap. A unit that also raises it once its one buffer is full,
+    as these trials find out, says nothing by it. Any gap there is then counted as lost frames.
+    """
+
+    def __init__(self, unit: Unit) -> None:
+        self._unit = unit
+        with unit.connected() as connection:
+            self.trusts_overflow = not all(
+                connection.capture(FLAG_TRIAL_SAMPLES)[1] for _ in range(FLAG_TRIALS)
+            )
+
+    def describe(self) -> dict[str, Any]:
+        return self._unit.taken["rx"]
+
+    def capture(self, count: int) -> np.ndarray:
+        with self._unit.connected() as connection:
+            codes, overflow = connection.capture(count)
+            self._unit.require_unchanged()
+        if len(codes) < 2 * count or (overflow and self.trusts_overflow):
+            raise TransportFault("overflow", f"{self._unit.name} dropped received samples: an overflow.")
+        return np.multiply(codes, np.float32(1 / CONVERTER_STEPS), dtype=np.float32).view(np.complex64)
+
+
+@contextmanager
+def open_unit(uri: str | None, settings: PlutoSettings, roles: set[str]) -> Iterator[Unit]:
+    """One Pluto, set up for `roles`, and silenced however the block ends."""
+    unit = Unit(uri, settings, roles)
+    with unwinding_on_signals():
+        try:
+            with unit.connected():
+                pass
+            yield unit
+        finally:
+            unit.close()
+
+
+@contextmanager
+def open_plutos(
+    uri: str | None, rx_uri: str | None, settings: PlutoSettings
+) -> Iterator[tuple[PlutoTransmitter, PlutoReceiver]]:
+    """One Pluto on both sides, or the one at `uri` sending to the one at `rx_uri`."""
+    with ExitStack() as stack:
+        if rx_uri in (None, uri):
+            sending = receiving = stack.enter_context(open_unit(uri, settings, {"tx", "rx"}))
+        else:
+            sending = stack.enter_context(open_unit(uri, settings, {"tx"}))
+            receiving = stack.enter_context(open_unit(rx_uri, settings, {"rx"}))
+        yield PlutoTransmitter(sending), PlutoReceiver(receiving)
+
+
+def _identify(uri: str, attributes: dict[str, str]) -> dict[str, Any]:
+    own = _OWN_ADDRESS.match(uri) or _OWN_ADDRESS.match(f"ip:{attributes.get('ip,ip-addr', '')}")
+    return {
+        "device": EMULATED if "emulator" in attributes else UNVERIFIED if own else HARDWARE,
+        "serial": attributes.get("hw_serial", ""),
+        "model": attributes.get("hw_model", ""),
+        "firmware": attributes.get("fw_version", ""),
+    }
+
+
+@kernel
+def _dac_words(values: np.ndarray) -> np.ndarray:
+    """int16 from float32 with full scale at 1. Full scale itself would wrap round to the negative end."""
+    words = np.empty(len(values), np.int16)
+    scale, limit = np.float32(1 << 15), np.float32((1 << 15) - 1)
+    for index in range(len(values)):
+        words[index] = np.int32(min(max(values[index] * scale, -limit), limit))
+    return words

@@ -1,0 +1,115 @@
+"""The radio on any transmitter and receiver that work in samples."""
+
+import logging
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from drivers.bursts import BurstLink, Discard
+from drivers.diagnosis import diagnose, pulse_snr_db
+from drivers.framing import burst_slices, raw_burst
+from drivers.framing.layout import SAMPLES_PER_CHIP
+from testbed.errors import BenchError
+from testbed.link.air import propagate
+from testbed.link.channel import Channel
+from testbed.link.signals import Capture, Pulses, digitise
+
+MAX_GAIN_CHANGE_DB = 3.0
+QUIET_MARGIN_DB = 10.0  # A receiver this far below the added noise lowers the SNR by 0.4 dB.
+MEASURED = "path_gain", "receiver_snr_db"
+
+log = logging.getLogger("testbed")
+
+
+class SampledRadio:
+    """Emulates the channel before the DAC, and measures the path's gain once, on opening.
+
+    earlier: `describe()` from an earlier use. If the bench is the same, its gain is kept.
+    note: told of every spoiled attempt, before anything is sent again.
+
+    A bench that starts to clip or to lose most frames is stopped, but only after that batch has been
+    returned with its losses. Were the batch dropped, resuming would send its hard frames again.
+    """
+
+    def __init__(
+        self,
+        channel: Channel,
+        link: BurstLink,
+        earlier: dict[str, Any] | None = None,
+        note: Callable[[Discard], None] = lambda discard: None,
+        keep_iq: bool = False,
+    ) -> None:
+        self._channel, self._link, self._note, self._keep_iq = channel, link, note, keep_iq
+        self._trouble: str | None = None
+        tx, rx = link.transmitter.describe(), link.receiver.describe()
+        if not math.isclose(tx["sample_rate"], rx["sample_rate"], rel_tol=1e-6):
+            raise BenchError(
+                f"The transmitter runs at {tx['sample_rate']:,} samples a second and the receiver at "
+                f"{rx['sample_rate']:,}. Give both the same sample_rate."
+            )
+        self._bench = {
+            **{f"tx_{key}": value for key, value in tx.items()},
+            **{f"rx_{key}": value for key, value in rx.items()},
+            "carrier": _carrier(tx, rx),
+            "samples_per_chip": SAMPLES_PER_CHIP,
+        }
+        self._measured = self._measure()
+        if earlier and all(earlier.get(key) == value for key, value in self._bench.items()):
+            self._keep(earlier)
+
+    def exchange(self, pulses: Pulses, rng: np.random.Generator) -> Capture:
+        self.require_health()
+        lanes = propagate(pulses, self._channel, rng)
+        lost, raw = np.empty(len(lanes), bool), []
+        for burst in burst_slices(*lanes.shape):
+            try:
+                heard, samples = self._link.carry(lanes[burst], self._measured["path_gain"], self._note)
+            except BenchError as error:
+                if burst.start:
+                    self._note(Discard("abandoned", str(error), 0, burst.start))
+                raise
+            lanes[burst], lost[burst] = heard.lanes, heard.lost
+            self._trouble = self._trouble or diagnose(heard)
+            if self._keep_iq:
+                raw.append(raw_burst(samples, heard))
+        return replace(digitise(lanes, lost), raw=tuple(raw))
+
+    def describe(self) -> dict[str, Any]:
+        return self._bench | self._measured
+
+    def require_health(self) -> None:
+        """Raise the diagnosis of any burst so far. Call it after the last batch too."""
+        if self._trouble:
+            raise BenchError(f"{self._trouble} Frames that were already sent count as they were heard.")
+
+    def _measure(self) -> dict[str, Any]:
+        heard, _ = self._link.probe()
+        if trouble := diagnose(heard):
+            raise BenchError(trouble)
+        snr_db, channel = pulse_snr_db(heard.health), self._channel.settings
+        assert snr_db is not None
+        if channel.add_noise and snr_db < channel.snr_db + QUIET_MARGIN_DB:
+            log.warning(
+                f"The receiver's own noise gives only {snr_db:.0f} dB, so the SNR will be below the "
+                f"{channel.snr_db:g} dB that is asked for. `testbed doctor` finds better gains."
+            )
+        return dict(zip(MEASURED, (heard.health.gain, round(snr_db, 1)), strict=True))
+
+    def _keep(self, earlier: dict[str, Any]) -> None:
+        change_db = 20 * math.log10(self._measured["path_gain"] / earlier["path_gain"])
+        if abs(change_db) > MAX_GAIN_CHANGE_DB:
+            moved = f"The path's gain has changed by {change_db:+.1f} dB since the run began."
+            # With fading off, such changes are the channel.
+            if self._channel.settings.name != "none":
+                raise BenchError(f"{moved} Restore the cable and attenuator, or start a new run.")
+            log.warning(moved)
+        self._measured = {key: earlier[key] for key in MEASURED}
+
+
+def _carrier(tx: dict[str, Any], rx: dict[str, Any]) -> str:
+    if tx.get("serial") == rx.get("serial") and tx["device"] == rx["device"]:
+        return f"a sampled waveform, sent and received by {tx['device']}"
+    return f"a sampled waveform from {tx['device']} to {'another' if tx['device'] == rx['device'] else rx['device']}"

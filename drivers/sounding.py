@@ -1,0 +1,67 @@
+"""The impulse response of the path between two radios, at the chip rate."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from drivers.bursts import PROBE, BurstLink
+from drivers.diagnosis import diagnose
+from drivers.framing import burst_slices
+from drivers.framing.layout import CHIP_LIMIT, SAMPLES_PER_CHIP
+from testbed.errors import BenchError
+
+WINDOW, LEAD = 32, 8  # Chips from one impulse to the next, and those of them before the strongest path.
+MIN_POWER_OVER_NOISE = 12.0  # Noise alone passes this in one tap of 160,000.
+MIN_POWER_SHARE = 1e-3  # Of the strongest tap. The filters' own ripple lies below it.
+
+
+@dataclass(frozen=True)
+class Sounding:
+    """One response for each frame that was found, as a channel file holds them.
+
+    gains: complex64 [link, path], 0 where there is no path.
+    delays: [link, path], seconds after the link's first path, or -1 where there is none.
+    """
+
+    gains: np.ndarray
+    delays: np.ndarray
+    chip_seconds: float
+
+    @property
+    def paths(self) -> int:
+        """The usual number in a link."""
+        return round(float(np.median((self.delays >= 0).sum(axis=1))))
+
+    @property
+    def delay_spread_seconds(self) -> float:
+        """The median of the links' RMS delay spreads."""
+        power = np.abs(self.gains) ** 2
+        mean = np.average(self.delays, axis=1, weights=power, keepdims=True)
+        return float(np.median(np.sqrt(np.average((self.delays - mean) ** 2, axis=1, weights=power))))
+
+
+def sound_path(link: BurstLink, frames: int) -> Sounding:
+    """Send `frames` frames of impulses, and average those of each frame."""
+    # Random signs, or a steady spur would add up as a path does.
+    signs = (
+        np.random.default_rng(0).choice([-1, 1], (PROBE.lanes * PROBE.chips // WINDOW, 1)).astype(np.float32)
+    )
+    impulses = (CHIP_LIMIT * signs * (np.arange(WINDOW) == LEAD)).astype(np.complex64)
+    means, variances = [], []
+    for burst in burst_slices(frames, PROBE.lanes, PROBE.chips):
+        count = len(range(frames)[burst])
+        heard, _ = link.carry(np.tile(impulses.reshape(PROBE.lanes, PROBE.chips), (count, 1, 1)))
+        if trouble := diagnose(heard):
+            raise BenchError(trouble)
+        responses = heard.lanes[~heard.lost].reshape(-1, *impulses.shape) * signs / np.float32(CHIP_LIMIT)
+        means.append(responses.mean(axis=1))
+        variances.append(responses.var(axis=1) / len(signs))
+
+    taps = np.concatenate(means)
+    power, noise = np.abs(taps) ** 2, np.concatenate(variances).mean(axis=1, keepdims=True)
+    strongest = power.max(axis=1, keepdims=True)
+    real = power >= np.clip(MIN_POWER_OVER_NOISE * noise, MIN_POWER_SHARE * strongest, strongest)
+    chip_seconds = SAMPLES_PER_CHIP / link.sample_rate
+    delays = np.where(real, (np.arange(WINDOW) - real.argmax(axis=1)[:, None]) * chip_seconds, -1)
+    used = real.any(axis=0)
+    return Sounding((taps * real)[:, used], delays[:, used], chip_seconds)
