@@ -20,13 +20,13 @@ MAX_FILE_BYTES = 1 << 20
 
 def load_config(bench: str | Path | None, options: dict[str, Any]) -> Config:
     """The settings of a shipped bench or a bench file, overridden by the `options` that are not None."""
-    return override({} if bench is None else _read(bench), options)
+    return override({} if bench is None else read_bench(bench), options)
 
 
 def override(settings: dict[str, Any], options: dict[str, Any]) -> Config:
     """`settings` with `options` laid over them, key by key within a table."""
     merged = dict(settings)
-    for key, value in _anchored({k: v for k, v in options.items() if v is not None}, Path.cwd()).items():
+    for key, value in anchored({k: v for k, v in options.items() if v is not None}, Path.cwd()).items():
         both_tables = isinstance(value, dict) and isinstance(merged.get(key), dict)
         merged[key] = merged[key] | value if both_tables else value
     try:
@@ -40,13 +40,14 @@ def override(settings: dict[str, Any], options: dict[str, Any]) -> Config:
     return config
 
 
-def _read(bench: str | Path) -> dict[str, Any]:
+def read_bench(bench: str | Path) -> dict[str, Any]:
+    """The tables of a shipped bench or a bench file, not yet checked."""
     shipped = {path.stem: path for path in sorted(Path(hw_configs.__file__).parent.glob("*.toml"))}
     path = shipped.get(str(bench), Path(bench))
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise InputError(f"{path} is over the limit of {MAX_FILE_BYTES:,} bytes for a bench file.")
-        return _anchored(tomli.loads(path.read_text(encoding="utf-8-sig")), path.parent)
+        return anchored(tomli.loads(path.read_text(encoding="utf-8-sig")), path.parent)
     except OSError as error:
         raise InputError(
             f"Cannot read the bench {str(bench)!r}: {error.strerror}. Choose {', '.join(shipped)}, or a TOML file."
@@ -59,7 +60,7 @@ def _read(bench: str | Path) -> dict[str, Any]:
         ) from error
 
 
-def _anchored(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
+def anchored(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
     """`settings` with paths made absolute from `folder`, and a channel's name expanded to its table."""
 
     def anchor(value: Any, names: Any = ()) -> Any:
@@ -93,6 +94,8 @@ def setting_names(group: Any = Config, prefix: str = "") -> list[str]:
 
 def _explain(problem: Any) -> str:
     known, place = setting_names(), [str(part) for part in problem["loc"]]
+    if place == ["sweep"]:
+        return "A file with a [sweep] table is a grid. Run it with `testbed sweep`, or remove that table."
     if problem["type"] == "extra_forbidden":
         name = ".".join(place)
         misplaced = [other for other in known if other.split(".")[-1] == place[-1]]

@@ -15,6 +15,7 @@ from host.planning import Inputs, check_inputs, make_plan
 from host.progress import log
 from host.records import Certificate, Plan, Request
 from host.runs import CERTIFICATE, PLAN, REQUEST, Run
+from host.supplies import FRESH, Supplies
 from testbed.batches import Track, untracked
 from testbed.errors import BenchError, InputError
 
@@ -49,10 +50,21 @@ def calibrate(
     That nothing could be certified is a result, not an error: check `certificate.certified`.
     Raises `InputError` for bad input, before anything is sent, and `BenchError` if the bench or disk fails.
     """
-    began, request = time.perf_counter(), load_config(config, settings)
+    return calibrate_request(load_config(config, settings), out, plan_only, track)
+
+
+def calibrate_request(
+    request: Config,
+    out: str | Path | None,
+    plan_only: bool = False,
+    track: Track = untracked,
+    supplies: Supplies = FRESH,
+) -> Calibration:
+    """`calibrate`, once its settings are a `Config`."""
+    began = time.perf_counter()
     if out is not None and Path(out).is_dir():
         Run(Path(out)).require_empty()
-    inputs = check_inputs(request, track)
+    inputs = check_inputs(request, track, supplies)
     run = Run.new(None if out is None else Path(out))
     with run.locked():
         run.require_empty()

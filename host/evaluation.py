@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from host.bench import open_bench, open_data
 from host.bench_file import override
 from host.calibration import resume_command
 from host.certifying import joules
@@ -13,6 +12,7 @@ from host.progress import log
 from host.records import Certificate, Joules, Record
 from host.runs import CERTIFICATE, SAMPLES, Run
 from host.scope import describe_link
+from host.supplies import FRESH, Supplies
 from testbed.batches import Stream, Track, generator, untracked
 from testbed.data.selection import unseen
 from testbed.errors import InputError
@@ -38,7 +38,12 @@ class Evaluation(Record):
 
 
 def evaluate(
-    run: str | Path, *, samples: int | None = None, track: Track = untracked, **settings: Any
+    run: str | Path,
+    *,
+    samples: int | None = None,
+    track: Track = untracked,
+    supplies: Supplies = FRESH,
+    **settings: Any,
 ) -> Evaluation:
     """Send the data's `Test` samples, or `samples` of them, on the run's own bench.
 
@@ -63,7 +68,7 @@ def evaluate(
     folder.plan()
     model, used = folder.model(), folder.read_arrays(SAMPLES)
 
-    data = open_data(config.data, "Test", model.shape)
+    data = supplies.data(config.data, "Test", model.shape)
     pool = unseen(
         data, np.concatenate([model.trained_on, used["hashes"][:, 0], used["twin_fingerprints"]]), track
     )
@@ -82,7 +87,7 @@ def evaluate(
 
     thresholds = certificate.thresholds.thresholds()
     # The thresholds belong to the gain that the run froze, so the same bench keeps it.
-    with open_bench(config, model, folder.radio()) as bench:
+    with supplies.bench(config, model, folder.radio()) as bench:
         outcomes = send_live(bench.pipeline, bench.radio, data, indices, thresholds, config.seed, track)
         radio = bench.radio.describe()
     measured = outcomes.measure(data.labels[indices], thresholds.decide)

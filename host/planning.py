@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 
 from drivers.framing import SAMPLE_RATE, Layout
-from host.bench import open_data
 from host.config import DEFAULT_SAMPLES, SAMPLED_RADIOS, Config
 from host.files import write_whole
 from host.npus import choose_npu
@@ -17,17 +16,18 @@ from host.progress import log
 from host.radios import check_radio
 from host.records import Budget, Levels, Plan
 from host.runs import MODEL, PLAN, REQUEST, SAMPLES, TWIN, Run
+from host.supplies import FRESH, Supplies
 from testbed.batches import Stream, Track, batch_size, generator
-from testbed.calibration.bounds import allowed_errors, binomial, hoeffding, require_samples
-from testbed.candidates import PAPER_GRID, fine_grid, paper_candidates, replay_settings
+from testbed.calibration.bounds import binomial, hoeffding, require_samples
+from testbed.candidates import PAPER_GRID, fine_grid, paper_candidates, replay_level, replay_settings
 from testbed.data.dataset import Dataset
 from testbed.data.selection import Pool, unseen
 from testbed.errors import InputError
 from testbed.link.channel import NAMES as CHANNEL_NAMES
 from testbed.link.channel import link_channel
 from testbed.link.waveform import data_steps, wake_code
-from testbed.networks.model import Model, load_model
-from testbed.twin import Twin
+from testbed.networks.model import Model
+from testbed.settings import ChannelSettings
 
 TWIN_SHARE = 4  # Unless --samples says otherwise, the twin gets at least one sample in four,
 TWIN_LEAST = 50  # and never fewer than this.
@@ -43,12 +43,13 @@ class Inputs:
     pool: Pool
     on_air: np.ndarray
     twin: np.ndarray
+    supplies: Supplies
 
 
-def check_inputs(config: Config, track: Track) -> Inputs:
+def check_inputs(config: Config, track: Track, supplies: Supplies = FRESH) -> Inputs:
     """Open all that `config` names, and refuse whatever could not end in a certificate."""
     check_radio(config)
-    model = load_model(config.model)
+    model = supplies.model(config.model)
     choose_npu(config.npu, model, config.loihi)
     data_steps(model.shape, config.link)
     wake_code(model.shape, config.link)
@@ -57,7 +58,7 @@ def check_inputs(config: Config, track: Track) -> Inputs:
     if config.samples:
         _require_samples(config, config.samples)
 
-    data = open_data(config.data, "Train", model.shape)
+    data = supplies.data(config.data, "Train", model.shape)
     pool = unseen(data, model.trained_on, track)
     usable = len(pool.indices)
     counted = (
@@ -76,19 +77,20 @@ def check_inputs(config: Config, track: Track) -> Inputs:
     log.info(f"{counted}.")
     _require_samples(config, samples)
     order = generator(config.seed, Stream.SPLIT).permutation(usable)
-    return Inputs(model, data, pool, order[:samples], order[samples:][-config.twin_samples :])
+    return Inputs(model, data, pool, order[:samples], order[samples:][-config.twin_samples :], supplies)
 
 
 def make_plan(run: Run, config: Config, inputs: Inputs, track: Track) -> Plan:
     """Run the twin, and store its results, the model, the samples and, last, the plan."""
     began, model, pool, samples = time.perf_counter(), inputs.model, inputs.pool, len(inputs.on_air)
-    twin = Twin(model, config.link, config.twin_channel, inputs.data, pool.indices[inputs.twin], config.seed)
+    for_twin = pool.indices[inputs.twin]
+    twin = inputs.supplies.twin(model, config.link, config.twin_channel, inputs.data, for_twin, config.seed)
     if config.method == "paper":
         estimates = twin.estimate(PAPER_GRID, track)
         candidates = paper_candidates(estimates, config.gamma)
     else:
         estimates = twin.estimate(fine_grid(model.shape.classes), track)
-        level = allowed_errors(binomial, samples, config.alpha, config.delta / config.shortlist) / samples
+        level = replay_level(samples, config.alpha, config.delta, config.shortlist)
         candidates = replay_settings(twin, estimates, config.gamma, level, config.shortlist, track)
     seconds = time.perf_counter() - began
 
@@ -113,7 +115,7 @@ def make_plan(run: Run, config: Config, inputs: Inputs, track: Track) -> Plan:
         twin_samples=len(inputs.twin),
         left_out={"trained_on": pool.seen, "duplicates": pool.duplicates},
         digests={name: run.digest(name) for name in (SAMPLES, MODEL)}
-        | {"model": model.digest(), "channel": channel_digest(config)},
+        | {"model": model.digest(), "channel": channel_digest(config.channel)},
         versions={name: version(name) for name in ("neurocomm-testbed", "numpy", "numba", "scipy")},
         twin_seconds=seconds,
     )
@@ -121,9 +123,9 @@ def make_plan(run: Run, config: Config, inputs: Inputs, track: Track) -> Plan:
     return plan
 
 
-def channel_digest(config: Config) -> str:
-    """The real channel's name, or the hash of its file."""
-    name = config.channel.name
+def channel_digest(channel: ChannelSettings) -> str:
+    """A channel's name, or the hash of its file."""
+    name = channel.name
     return name if name in CHANNEL_NAMES else hashlib.sha256(Path(name).read_bytes()).hexdigest()
 
 

@@ -111,7 +111,8 @@ class Sender:
         before = self._run.radio()
         if before is None and any((self._run.path / BATCHES).glob("*.npz")):
             raise InputError(f"{self._run.path / BENCH} is missing. Restore it from a copy of the run.")
-        self.bench = self._stack.enter_context(open_bench(self._config, self.model, before, self._note))
+        opening = self._inputs.supplies.bench if self._inputs else open_bench
+        self.bench = self._stack.enter_context(opening(self._config, self.model, before, self._note))
         record = BenchRecord(npu=self.bench.npu, radio=self.bench.radio.describe())
         if before is None:
             self._run.write(BENCH, record)
@@ -137,7 +138,7 @@ class Sender:
                 f"The model {config.model} has changed since the plan. Restore it, or start a new run."
             )
         link_channel(config.channel, self.model.shape)
-        if channel_digest(config) != digests["channel"]:
+        if channel_digest(config.channel) != digests["channel"]:
             raise InputError(
                 f"The channel {config.channel.name} has changed since the plan. Restore it, or start a new run."
             )

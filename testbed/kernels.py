@@ -18,10 +18,14 @@ MAX_THREADS = 8
 kernel = numba.njit(nogil=True, cache=True, error_model="numpy")
 
 
+def usable_cores() -> list[int]:
+    """The cores that this process may run on."""
+    return sorted(os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1))
+
+
 def thread_count() -> int:
-    """The cores that this process may use, up to `MAX_THREADS`."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, MAX_THREADS)
+    """One for each usable core, up to `MAX_THREADS`."""
+    return min(len(usable_cores()), MAX_THREADS)
 
 
 def threaded_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

@@ -110,7 +110,7 @@ def test_a_model_trained_on_the_digits_cannot_be_calibrated_on_them(tmp_path):
 
 def test_a_plan_sends_nothing_and_its_budget_is_what_is_then_spent(finished, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("host.sending.open_bench", pytest.fail)
+        patch.setattr("host.bench.open_radio", pytest.fail)
         planned = host.calibrate(out=tmp_path, plan_only=True, **QUICK)
     assert planned.certificate is None and not (tmp_path / "batches").exists()
     assert timeless(host.resume(tmp_path).certificate) == timeless(finished.certificate)
