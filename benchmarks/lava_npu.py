@@ -1,13 +1,15 @@
 """Frames per second of `--npu lava` beside a graph of stock Lava processes.
 
 Both encode and decode the same frames with the same model, on the same cores. The stock graph gets its
-best form, one long run, and is not charged for building and stopping it.
+best form: one long run, without the relays that a chip needs, and not charged for building and stopping it.
+It runs alone and then once on each core at a time, and the better rate counts.
 
     python benchmarks/lava_npu.py
 """
 
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 import click
@@ -43,13 +45,32 @@ def receive(model: Model, sent: np.ndarray, rng: np.random.Generator) -> tuple[n
 
 
 def run(npu: Npu, sensed: SpikeTrains, inputs: np.ndarray, gains: np.ndarray) -> np.ndarray:
-    """Every output spike of both networks, flattened."""
-    return np.concatenate([npu.encode(sensed).ravel(), npu.decode(inputs, gains).ravel()])
+    """Every output spike of both networks, [frame, output]."""
+    return np.hstack(
+        [spikes.reshape(len(sensed), -1) for spikes in (npu.encode(sensed), npu.decode(inputs, gains))]
+    )
 
 
 def timed(work: Callable[[], np.ndarray]) -> tuple[np.ndarray, float]:
     start = time.perf_counter()
     return work(), time.perf_counter() - start
+
+
+def run_stock(
+    model: Model, sensed: SpikeTrains, inputs: np.ndarray, gains: np.ndarray, frames: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The spikes of `frames`, as `run` gives them, and the seconds for one in [encoder, decoder]."""
+    stock, spikes, costs = StockNpu(model, direct=True), [], []
+    for network in (
+        lambda part: stock.encode(SpikeTrains(sensed.pixels, sensed.bounds[part])),
+        lambda part: stock.decode(inputs[part], gains[part]),
+    ):
+        network(frames[:1])  # Lava imports its process models on first use.
+        _, setup_seconds = timed(partial(network, frames[:1]))
+        output, seconds = timed(partial(network, frames))
+        spikes.append(output.reshape(len(frames), -1))
+        costs.append((seconds - setup_seconds) / (len(frames) - 1))
+    return np.hstack(spikes), np.array(costs)
 
 
 @click.command(help=__doc__)
@@ -68,16 +89,22 @@ def main(name: str, frames: int, repeats: int) -> None:
         spikes, seconds = timed(lambda: np.array(list(batches)))
     rate = repeats * frames / seconds
 
-    stock = StockNpu(model)
-    one_frame = partial(run, stock, SpikeTrains(sensed.pixels, sensed.bounds[:1]), inputs[:1], gains[:1])
-    one_frame()  # Lava imports its process models on first use.
-    _, setup_seconds = timed(one_frame)
-    expected, seconds = timed(partial(run, stock, sensed, inputs, gains))
-    stock_rate = (frames - 1) / (seconds - setup_seconds)
-
-    mismatches = np.count_nonzero(spikes != expected)
-    print(f"{frames} frames of {sensed.counts().sum() / frames:,.0f} input spikes, {thread_count()} cores")
-    print(f"stock Lava  {stock_rate:9,.1f} frames/s")
+    cores, stock_rate, mismatches = thread_count(), 0.0, 0
+    print(f"{frames} frames of {sensed.counts().sum() / frames:,.0f} input spikes, {cores} cores")
+    for graphs in sorted({1, cores}):
+        with ProcessPoolExecutor(graphs) as pool:
+            shares = np.array_split(np.arange(frames), graphs)
+            outputs, costs = zip(
+                *pool.map(partial(run_stock, model, sensed, inputs, gains), shares), strict=True
+            )
+        expected = np.concatenate(outputs)
+        mismatches += np.count_nonzero(spikes != expected)
+        encoder, decoder = np.sum(1 / np.array(costs), axis=0)
+        both = 1 / (1 / encoder + 1 / decoder)
+        stock_rate = max(stock_rate, both)
+        print(
+            f"stock Lava  {both:9,.1f} frames/s, {graphs} at a time: encoder {encoder:.1f}, decoder {decoder:.1f}"
+        )
     print(f"--npu lava  {rate:9,.1f} frames/s, after {start_seconds:.1f} s to start")
     print(f"{rate / stock_rate:,.0f}x; {mismatches} of {np.count_nonzero(expected):,} spikes differ")
     if mismatches:
