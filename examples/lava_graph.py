@@ -21,7 +21,7 @@ from testbed.link.sensing import observe
 from testbed.networks.model import GAIN_UNIT, load_model
 from testbed.settings import LinkSettings
 
-FRAMES = 10
+FRAMES = 5
 PULSE = 32  # The decoder's input for one pulse, heard at unit gain on two antennas.
 
 

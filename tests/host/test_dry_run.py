@@ -91,7 +91,7 @@ def test_the_result_depends_on_the_seed_and_not_on_the_back_end():
         result = dry_running.dry_run(npu=npu, samples=3, seed=seed)
         return result.model_dump(exclude={"npu", "frames_per_second"})
 
-    assert run("lava-stock", 1) == run("native", 1) != run("native", 2)
+    assert run("lava", 1) == run("native", 1) != run("native", 2)
 
 
 def test_a_mismatch_is_counted_and_fails_the_command(monkeypatch):
@@ -106,6 +106,12 @@ def test_a_mismatch_is_counted_and_fails_the_command(monkeypatch):
     result = invoke("--samples", 5)
     assert result.exit_code == 1
     assert "7 against native" in result.stdout
+
+
+def test_a_long_run_says_how_long_it_will_take(monkeypatch):
+    monkeypatch.setattr(dry_running, "BATCH", 2)
+    monkeypatch.setattr(dry_running, "LONG_SECONDS", 0)
+    assert invoke("--npu", "native", "--samples", 6).stderr.count("The rest will take about") == 1
 
 
 def test_a_sample_without_pilots_is_still_drawn(tmp_path):

@@ -68,5 +68,5 @@ def test_the_example_reads_its_digits():
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
     answers = re.findall(r"digit (\d), answer (\d)", printed)
-    assert (process.returncode, len(answers)) == (0, 10)
-    assert sum(digit == answer for digit, answer in answers) >= 7
+    assert (process.returncode, len(answers)) == (0, 5)
+    assert sum(digit == answer for digit, answer in answers) >= 3

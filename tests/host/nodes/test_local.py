@@ -43,7 +43,7 @@ def workers(parent):
 
 
 @pytest.fixture
-def family(monkeypatch):
+def family(monkeypatch, tmp_path_factory):
     """A function that finds a controller's worker and its children: keeper, encoder and the rest of Lava.
 
     After the test, all that it found must be gone, and so must their files.
@@ -56,6 +56,7 @@ def family(monkeypatch):
         seen.extend(found)
         return found
 
+    tmp_path_factory.getbasetemp()  # Or pytest would make its own folder inside this one.
     # Pytest's own folders are too long for a socket.
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:
         monkeypatch.setenv("TMPDIR", folder)
