@@ -1,0 +1,74 @@
+"""A sweep's plot: loss, energy and set size against one swept setting, with a line for each of the others."""
+
+from collections import Counter, defaultdict
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from host.files import whole_file
+from host.sweeping.grid import describe
+
+MEASURES = {
+    "loss": "Loss (miscoverage)",
+    "energy": "Energy (receiver-on steps)",
+    "set_size": "Classes in a set",
+}
+EMULATED_RADIOS = ("sim", "loopback", "virtual-pluto")
+MARKERS = "os^"
+MAX_LINES = 30  # Ten colours for each marker.
+MAX_TICKS = 12
+
+
+def plot_sweep(path: Path, axes: list[str], rows: list[dict[str, Any]]) -> None:
+    """Plot the certified `rows` over the first numeric one of `axes`. A line joins the medians over seeds."""
+    varied = [name for name in axes if name != "seed" and len({row[name] for row in rows}) > 1]
+    numeric = [name for name in varied if all(type(row[name]) in (int, float) for row in rows)]
+    across = (numeric or varied or axes)[0]
+    values = list(dict.fromkeys(row[across] for row in rows))
+    place = {value: value if numeric else index for index, value in enumerate(values)}
+    lines: dict[str, dict[float, list[dict[str, Any]]]] = defaultdict(lambda: defaultdict(list))
+    for row in rows:
+        if row["status"] == "certified":
+            lines[describe({name: row[name] for name in varied if name != across})][
+                place[row[across]]
+            ].append(row)
+
+    named = "" not in lines and 0 < len(lines) <= MAX_LINES
+    figure = Figure((11, 3.8 + 0.12 * len(lines) * named), layout="constrained")
+    for panel, (measure, label) in zip(figure.subplots(1, 3), MEASURES.items(), strict=True):
+        for number, (name, line) in enumerate(lines.items()):
+            colour, places = f"C{number % 10}", sorted(line)
+            dots = [(x, row[measure]) for x in places for row in line[x]]
+            panel.plot(*zip(*dots, strict=True), ".", color=colour, alpha=0.5)
+            medians = [median(row[measure] for row in line[x]) for x in places]
+            style = MARKERS[number // 10 % len(MARKERS)] + "-" * bool(numeric)
+            panel.plot(places, medians, style, color=colour, markersize=4, label=_plain(name))
+        if len(values) <= MAX_TICKS or not numeric:
+            panel.set_xticks(list(place.values()), [_plain(str(value)[-20:]) for value in values])
+            panel.tick_params("x", labelrotation=0 if numeric else 30)
+        panel.set(xlabel=across, ylabel=label, ylim=(0, 1.05 * panel.get_ylim()[1]))
+        panel.grid(alpha=0.3)
+    if named:
+        figure.legend(*panel.get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
+    figure.suptitle(_title(rows, "seed" in axes and across != "seed"), fontsize=10)
+    with whole_file(path) as file:
+        figure.savefig(file, format="png", dpi=130)
+
+
+def _title(rows: list[dict[str, Any]], seeds: bool) -> str:
+    radios = dict.fromkeys(row["radio"] for row in rows)
+    links = (f"{radio} (emulated)" if radio in EMULATED_RADIOS else radio for radio in radios)
+    data = " and ".join(dict.fromkeys(row["test_data"] for row in rows if row["test_data"])) or "nothing"
+    left_out = Counter(row["status"] for row in rows if row["status"] != "certified")
+    return (
+        f"Evaluated on {data}. Radio: {', '.join(links)}."
+        + " Medians over seeds, with a dot for each." * seeds
+        + "".join(f"\nNot shown: {count} of {len(rows)} points, {why}." for why, count in left_out.items())
+    )
+
+
+def _plain(text: str) -> str:
+    """Matplotlib reads text between dollar signs as a formula."""
+    return text.replace("$", r"\$")

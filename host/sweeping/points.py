@@ -1,0 +1,106 @@
+"""One point: `calibrate`, then `evaluate`, on a worker or on the controller."""
+
+import functools
+import hashlib
+import logging
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+
+from host.calibration import calibrate_request, resume
+from host.config import Config
+from host.evaluation import Evaluation, evaluate
+from host.planning import channel_digest, check_inputs
+from host.progress import log
+from host.records import FORMAT, Certificate, Record
+from host.runs import REQUEST
+from host.supplies import Supplies
+from host.sweeping.sharing import shared_supplies
+from testbed.batches import Track, untracked
+from testbed.data.selection import unseen
+from testbed.errors import BenchError, Error, InputError
+
+
+class Outcome(Record):
+    """What a point gave: a certificate and its evaluation, or the `error` that ended it."""
+
+    format: int = FORMAT
+    config: Config
+    certificate: Certificate | None = None
+    evaluation: Evaluation | None = None
+    error: str | None = None
+
+    @classmethod
+    def failed(cls, config: Config, error: BaseException) -> "Outcome":
+        return cls(config=config, error=str(error) if isinstance(error, Error) else repr(error))
+
+    @property
+    def status(self) -> str:
+        if self.certificate is None:
+            return "failed"
+        return "certified" if self.certificate.certified else "not certified"
+
+
+def check_point(config: Config, supplies: Supplies, track: Track = untracked) -> str:
+    """Refuse a point that could not run. Returns its key: a hash of its settings and all that they name."""
+    with _quiet():
+        inputs = check_inputs(config, track, supplies)
+    test = supplies.data(config.data, "Test", inputs.model.shape)
+    fresh = unseen(test, inputs.model.trained_on, track)
+    if not len(fresh.indices):
+        raise InputError(f"The model was trained on all {test.description}. Bring others to evaluate on.")
+    channels = map(channel_digest, (config.channel, config.twin_channel))
+    texts = version("neurocomm-testbed"), config.model_dump_json(), inputs.model.digest(), *channels
+    key = hashlib.sha256("\n".join(texts).encode())
+    for data, pool in ((inputs.data, inputs.pool), (test, fresh)):
+        key.update(np.column_stack([pool.hashes, data.labels[pool.indices].astype(np.uint64)]).tobytes())
+    return key.hexdigest()[:24]
+
+
+def run_in(folder: Path, config: Config, supplies: Supplies) -> Outcome:
+    """Run a point in `folder`, or finish the run that is there."""
+    try:
+        with _quiet():
+            begun = (folder / REQUEST).exists()
+            done = resume(folder) if begun else calibrate_request(config, folder, supplies=supplies)
+            return Outcome(
+                config=config, certificate=done.certificate, evaluation=evaluate(folder, supplies=supplies)
+            )
+    except Exception as error:  # Whatever it was, the other points go on.
+        return Outcome.failed(config, error)
+
+
+def run_on_worker(sweep_id: str, key: str, config: Config, scratch: Path | None) -> Outcome:
+    """Run a point in a folder below `scratch` that lasts no longer than the point does."""
+    supplies = _worker_supplies(sweep_id)
+    if check_point(config, supplies) != key:
+        raise BenchError(
+            "A worker has another model, data set, channel file or version of the testbed than the controller "
+            "checked. Make them the same."
+        )
+    with tempfile.TemporaryDirectory(prefix="testbed-", dir=scratch) as folder:
+        return run_in(Path(folder), config, supplies)
+
+
+@functools.lru_cache(1)
+def _worker_supplies(sweep_id: str) -> Supplies:
+    """A cluster's workers outlive a sweep, and files may change before the next."""
+    return shared_supplies()
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Without the messages that every point would repeat."""
+
+    def warnings_only(record: logging.LogRecord) -> bool:
+        return record.levelno > logging.INFO
+
+    log.addFilter(warnings_only)
+    try:
+        yield
+    finally:
+        log.removeFilter(warnings_only)

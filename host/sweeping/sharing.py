@@ -1,0 +1,127 @@
+"""What points share. Each thing is kept under all that it depends on, so reuse changes no result."""
+
+import functools
+import hashlib
+import threading
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from host.bench import Bench, open_bench, open_data
+from host.config import Config
+from host.supplies import Supplies
+from testbed.batches import Track, untracked
+from testbed.data.dataset import Dataset
+from testbed.data.events import Events
+from testbed.link.signals import Capture, Pulses
+from testbed.networks.model import load_model
+from testbed.protocols import Radio
+from testbed.twin import Estimates, Grid, Twin
+
+Value = TypeVar("Value")
+
+# Their captures follow from the pulses and the random numbers alone, and they need no equipment.
+PURE_RADIOS = ("sim", "loopback")
+KEPT_MODELS = KEPT_DATA = 8
+KEPT_ESTIMATES = 16  # Of 2 MB.
+KEPT_CAPTURES = 64  # Batches of 3 MB.
+
+
+def shared_supplies() -> Supplies:
+    """Supplies for one process and one sweep, during which files are taken to stay as they are."""
+    captures = _Recent(KEPT_CAPTURES)
+
+    @contextmanager
+    def bench(config: Config, *others: Any, **named: Any) -> Iterator[Bench]:
+        with open_bench(config, *others, **named) as opened:
+            if config.radio in PURE_RADIOS and not config.keep_iq:
+                link = config.radio, config.channel, opened.pipeline.model.shape
+                opened = replace(opened, radio=_SharedRadio(opened.radio, link, captures))
+            yield opened
+
+    return Supplies(
+        model=functools.lru_cache(KEPT_MODELS)(load_model),
+        data=functools.lru_cache(KEPT_DATA)(lambda *source: _Fingerprinted(open_data(*source))),
+        twin=functools.partial(_SharedTwin, kept=_Recent(KEPT_ESTIMATES)),
+        bench=bench,
+    )
+
+
+def twin_of(config: Config) -> Hashable:
+    """Equal for points that are likely to share a twin, and so are best run by one worker."""
+    return config.model, config.data, config.method, config.link, config.twin_channel, config.seed
+
+
+class _Recent:
+    """The last `size` results that were asked for."""
+
+    def __init__(self, size: int) -> None:
+        self._size, self._lock = size, threading.Lock()
+        self._results: dict[Hashable, Any] = {}
+
+    def get(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        with self._lock:
+            result = self._results.pop(key, None)
+        result = compute() if result is None else result
+        with self._lock:
+            self._results[key] = result
+            if len(self._results) > self._size:
+                del self._results[next(iter(self._results))]
+        return result
+
+
+class _Fingerprinted:
+    """A data set whose recordings are each read once for their fingerprint."""
+
+    def __init__(self, data: Dataset) -> None:
+        self._data, self.description, self.width, self.height = (
+            data,
+            data.description,
+            data.width,
+            data.height,
+        )
+        self.labels, self.numbers = data.labels, data.numbers
+        self._hashes, self._known = (
+            np.zeros((len(data.labels), 2), np.uint64),
+            np.zeros(len(data.labels), bool),
+        )
+
+    def read(self, indices: np.ndarray) -> Events:
+        return self._data.read(indices)
+
+    def identify(self, indices: np.ndarray) -> np.ndarray:
+        if not self._known[indices].all():
+            self._hashes[indices] = self._data.identify(indices)
+            self._known[indices] = True
+        return self._hashes[indices]
+
+
+@dataclass(frozen=True)
+class _SharedTwin(Twin):
+    kept: _Recent
+
+    def estimate(self, grid: Grid, track: Track = untracked) -> Estimates:
+        arrays = (array.tobytes() for array in (self.indices, *grid))
+        key = self.model.digest(), self.link, self.channel, self.data, self.seed, *arrays
+        return self.kept.get(key, lambda: Twin.estimate(self, grid, track))
+
+
+@dataclass(frozen=True)
+class _SharedRadio:
+    radio: Radio
+    link: Hashable
+    kept: _Recent
+
+    def exchange(self, pulses: Pulses, rng: np.random.Generator) -> Capture:
+        sent = pulses.chips.shape, hashlib.sha256(pulses.chips.tobytes()).digest()
+        capture, rng.bit_generator.state = self.kept.get(
+            (self.link, sent, repr(rng.bit_generator.state)),
+            lambda: (self.radio.exchange(pulses, rng), rng.bit_generator.state),
+        )
+        return capture
+
+    def describe(self) -> dict[str, Any]:
+        return self.radio.describe()

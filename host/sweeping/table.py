@@ -1,0 +1,35 @@
+"""The columns of a sweep's table. docs/sweeps.md explains them."""
+
+import functools
+from typing import Any
+
+from host.sweeping.grid import Point
+from host.sweeping.points import Outcome
+
+# Where each column is found in an `Outcome`.
+COLUMNS = {
+    **{name: f"config.{name}" for name in ("method", "alpha", "delta", "gamma", "seed", "radio")},
+    "status": "status",
+    **{name: f"evaluation.{name}" for name in ("loss", "energy", "set_size", "accuracy")},
+    "joules": "evaluation.joules.certified",
+    "test_samples": "evaluation.samples",
+    "test_frames_lost": "evaluation.frames_lost",
+    **{name: f"certificate.thresholds.{name}" for name in ("sense", "wake", "decide", "stop")},
+    **{f"calibration_{name}": f"certificate.measured.{name}" for name in ("loss", "energy", "set_size")},
+    "calibration_samples": "certificate.samples",
+    "frames_on_air": "certificate.frames_on_air",
+    "test_data": "evaluation.data",
+    "test_link": "evaluation.link",
+    "error": "error",
+}
+
+
+def tidy_row(point: Point, key: str, outcome: Outcome) -> dict[str, Any]:
+    """The swept values, then `COLUMNS`, with None for what the point lacks, then its key."""
+    found = {
+        name: functools.reduce(
+            lambda record, field: record and getattr(record, field), place.split("."), outcome
+        )
+        for name, place in COLUMNS.items()
+    }
+    return point.values | found | {"point": key}
