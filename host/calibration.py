@@ -4,7 +4,7 @@ import shlex
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from host.config import Config
 from host.planning import Inputs, check_inputs, make_plan
 from host.progress import log
 from host.records import Certificate, Plan, Request
-from host.runs import CERTIFICATE, PLAN, REQUEST, Run
+from host.runs import CERTIFICATE, PLAN, REQUEST, Run, report_name
 from host.supplies import FRESH, Supplies
 from testbed.batches import Track, untracked
 from testbed.errors import BenchError, InputError
@@ -27,12 +27,16 @@ CERTIFIABLE_AGAIN = {"alpha", "gamma"}
 
 @dataclass(frozen=True)
 class Calibration:
-    """A run's folder and plan, and, unless only the plan was asked for, its certificate and that one's file."""
+    """A run's folder and plan, and, unless only the plan was asked for, its certificate and that one's file.
+
+    report: the HTML report, unless it could not be drawn.
+    """
 
     run: Path
     plan: Plan
     certificate: Certificate | None = None
     file: Path | None = None
+    report: Path | None = None
 
 
 def calibrate(
@@ -50,7 +54,7 @@ def calibrate(
     That nothing could be certified is a result, not an error: check `certificate.certified`.
     Raises `InputError` for bad input, before anything is sent, and `BenchError` if the bench or disk fails.
     """
-    return calibrate_request(load_config(config, settings), out, plan_only, track)
+    return _reported(calibrate_request(load_config(config, settings), out, plan_only, track))
 
 
 def calibrate_request(
@@ -60,7 +64,7 @@ def calibrate_request(
     track: Track = untracked,
     supplies: Supplies = FRESH,
 ) -> Calibration:
-    """`calibrate`, once its settings are a `Config`."""
+    """`calibrate`, once its settings are a `Config`, and without the report."""
     began = time.perf_counter()
     if out is not None and Path(out).is_dir():
         Run(Path(out)).require_empty()
@@ -95,10 +99,12 @@ def resume(
         )
     name = f"certificate-alpha{request.alpha!r}-gamma{request.gamma!r}.json" if changed else CERTIFICATE
     if folder.has(name):
-        return Calibration(folder.path, folder.plan(), folder.read(name, Certificate), folder.path / name)
+        return _reported(
+            Calibration(folder.path, folder.plan(), folder.read(name, Certificate), folder.path / name)
+        )
     with folder.locked():
         inputs = None if folder.has(PLAN) else check_inputs(request, track)
-        return _finish(folder, request, inputs, plan_only, track, began, name)
+        return _reported(_finish(folder, request, inputs, plan_only, track, began, name))
 
 
 def _finish(
@@ -118,6 +124,25 @@ def _finish(
         if not run.has(name):
             run.write(name, certify_plan(run, config, plan, inputs, track, began))
     return Calibration(run.path, plan, run.read(name, Certificate), run.path / name)
+
+
+def _reported(result: Calibration) -> Calibration:
+    """`result` with its report, drawn if it is absent. No failure to draw may cost the caller a certificate."""
+    if result.file is None:
+        return result
+    file = result.run / report_name(result.file.name)
+    try:
+        if not file.is_file():
+            from host.reporting import report  # It builds on this module, and is slow to import.
+
+            report(result.file)
+    except Exception as error:
+        log.warning(
+            f"The certificate is stored, but its report could not be drawn: {str(error).rstrip('.')}. "
+            f"Try again with: testbed report {shlex.quote(str(result.file))}"
+        )
+        return result
+    return replace(result, report=file)
 
 
 def resume_command(run: Path) -> str:

@@ -15,7 +15,7 @@ from testbed.data.events import Events
 from testbed.link.signals import Capture
 from testbed.networks.engine import Engine
 from testbed.outcomes import Measured, Outcomes, Thresholds
-from testbed.pipeline import Pipeline, Transmission
+from testbed.pipeline import Example, Pipeline, Transmission
 
 
 class Result(NamedTuple):
@@ -39,14 +39,14 @@ def by_paper(sender: Sender, config: Config, candidates: list[Thresholds]) -> tu
         number = len(results)
         thresholds = candidates[number]
 
-        def send(bench: Bench, events: Events, rng: np.random.Generator) -> Arrays:
-            outcomes = bench.pipeline.live(events, thresholds, bench.radio, rng)
-            return outcomes._asdict() | {"lost": outcomes.lost}
+        def send(bench: Bench, events: Events, rng: np.random.Generator) -> tuple[Arrays, Example | None]:
+            sent = bench.pipeline.transmit(events, np.array([thresholds.sense]), bench.radio, rng)
+            (outcomes,) = bench.pipeline.replay(sent, [thresholds])
+            return outcomes._asdict() | {"lost": outcomes.lost}, sent.example
 
-        def use(arrays: Arrays) -> Outcomes:
-            return Outcomes(*(arrays[name] for name in Outcomes._fields))
-
-        batches = sender.round(number, send, use, f", candidate {number + 1} of {len(candidates)}")
+        batches = sender.round(
+            number, send, stored_outcomes, f", candidate {number + 1} of {len(candidates)}"
+        )
         measured = Outcomes.join(batches).measure(sender.labels, thresholds.decide)
         results.append(Result(thresholds, measured, measured.errors <= allowed))
         return Tested(measured.errors, measured.objective(config.gamma))
@@ -63,18 +63,19 @@ def by_replay(sender: Sender, config: Config, settings: list[Thresholds]) -> tup
     sense = np.array([setting.sense for setting in settings])
     offline = Pipeline(sender.model, config.link, Engine(sender.model))
 
-    def send(bench: Bench, events: Events, rng: np.random.Generator) -> Arrays:
+    def send(bench: Bench, events: Events, rng: np.random.Generator) -> tuple[Arrays, Example | None]:
         sent = bench.pipeline.transmit(events, sense, bench.radio, rng)
         return {
             "chips": sent.capture.chips,
             "lost": sent.capture.lost,
             "starts": sent.starts,
             "frames": sent.frames,
-        }
+        }, sent.example
 
     def use(arrays: Arrays) -> list[Outcomes]:
-        sent = Transmission(Capture(arrays["chips"], arrays["lost"]), arrays["starts"], arrays["frames"])
-        return (sender.bench.pipeline if sender.bench else offline).replay(sent, settings)
+        return (sender.bench.pipeline if sender.bench else offline).replay(
+            stored_transmission(arrays), settings
+        )
 
     outcomes = list(map(Outcomes.join, zip(*sender.round(0, send, use, ""), strict=True)))
     trials = [own.trial(sender.labels, config.gamma) for own in outcomes]
@@ -84,3 +85,13 @@ def by_replay(sender: Sender, config: Config, settings: list[Thresholds]) -> tup
         for setting, own, level in zip(settings, outcomes, levels, strict=True)
     ]
     return results, cheapest(trials, levels, fallback=config.gamma * sender.model.shape.classes)
+
+
+def stored_outcomes(arrays: Arrays) -> Outcomes:
+    """A batch of `paper`."""
+    return Outcomes(*(arrays[name] for name in Outcomes._fields))
+
+
+def stored_transmission(arrays: Arrays) -> Transmission:
+    """A batch of `replay`."""
+    return Transmission(Capture(arrays["chips"], arrays["lost"]), arrays["starts"], arrays["frames"])

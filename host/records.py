@@ -76,6 +76,9 @@ class Averages(Record):
     def of(cls, measured: Measured) -> "Averages":
         return cls(loss=measured.loss, energy=measured.energy, set_size=measured.set_size)
 
+    def objective(self, gamma: float) -> float:
+        return self.energy + gamma * self.set_size
+
 
 class Verdict(Record):
     """One candidate on air."""

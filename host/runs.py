@@ -28,6 +28,11 @@ RESENDS, RAW = "resends.json", "iq"
 LOCK = ".lock"
 
 
+def report_name(certificate: str) -> str:
+    """The report that goes with a certificate's file."""
+    return f"report{certificate.removeprefix('certificate').removesuffix('.json')}.html"
+
+
 class Run:
     """The folder at `path`. Names of files are relative to it."""
 
@@ -150,7 +155,8 @@ class Run:
         with self._reading(name):
             if "format" in fields and fields["format"] > FORMAT:
                 raise InputError(
-                    f"{self.path} has format {fields['format']}. Upgrade the testbed to open it."
+                    f"{self.path} is from a newer testbed: {name} has format {fields['format']}, and this one "
+                    f"reads up to {FORMAT}. Upgrade the testbed to open it."
                 )
             return kind.model_validate(fields)
 
@@ -159,7 +165,9 @@ class Run:
         try:
             yield
         except FileNotFoundError as error:
-            raise InputError(f"{self.path / name} is missing. Restore it from a copy of the run.") from error
+            raise InputError(
+                f"{self.path / name} is missing, so the run is incomplete. Restore it from a copy of the run."
+            ) from error
         except (OSError, EOFError, ValueError, TypeError, RuntimeError, zipfile.BadZipFile) as error:
             reason = str(error).partition("\n")[0]
             # Damage has nothing to do with outcomes, so until they have been seen a batch may be sent again.

@@ -25,10 +25,13 @@ from testbed.data.selection import unseen
 from testbed.errors import InputError
 from testbed.link.channel import link_channel
 from testbed.networks.model import SHIPPED, load_model
+from testbed.pipeline import Example
 
 Result = TypeVar("Result")
 Arrays = dict[str, np.ndarray]
-Send = Callable[[Bench, Events, np.random.Generator], Arrays]
+Send = Callable[[Bench, Events, np.random.Generator], tuple[Arrays, Example | None]]
+
+EXAMPLE = "example_"  # Begins the names of the arrays that a round's first batch holds for the report.
 
 
 class Sender:
@@ -54,7 +57,7 @@ class Sender:
         return all(map(self._run.has, self._names(round_number)))
 
     def round(
-        self, number: int, send: Send, use: Callable[[Arrays], Result], description: str
+        self, number: int, send: Send | None, use: Callable[[Arrays], Result], description: str
     ) -> Iterable[Result]:
         """`use` of each batch of one pass over the planned samples. `send` makes a batch that is missing.
 
@@ -66,7 +69,7 @@ class Sender:
 
         def work(batch: int, positions: np.ndarray) -> Result:
             name, key = names[batch], f"{self._plan_digest}/{number}/{batch}"
-            if self.bench is None or self._run.has(name):
+            if send is None or self.bench is None or self._run.has(name):
                 arrays = self._run.read_arrays(name)
                 if str(arrays.get("key")) != key:
                     raise InputError(
@@ -76,7 +79,10 @@ class Sender:
             else:
                 began, rng = time.time(), generator(self._config.seed, Stream.ON_AIR, number, batch)
                 tap = Tap(self.bench.radio)
-                arrays = send(replace(self.bench, radio=tap), self._data.read(self._indices[positions]), rng)
+                events = self._data.read(self._indices[positions])
+                arrays, example = send(replace(self.bench, radio=tap), events, rng)
+                if example and batch == 0:
+                    arrays |= {EXAMPLE + field: value for field, value in example._asdict().items()}
                 arrays |= {"key": np.array(key), "span": np.array([began, time.time()])}
                 if tap.bursts:
                     write_raw(self._run, name, tap.bursts)
@@ -89,6 +95,12 @@ class Sender:
 
         title = f"{'Stored' if stored else 'On air'}{description}"
         return map_batches(work, np.arange(self._plan.samples), self._plan.batch_size, self._track, title)
+
+    def example(self, number: int) -> Example | None:
+        """The frame that a stored round kept for drawing, if it kept one."""
+        arrays = self._run.read_arrays(self._names(number)[0])
+        names = [EXAMPLE + field for field in Example._fields]
+        return Example(*(arrays[name] for name in names)) if arrays.keys() >= set(names) else None
 
     @property
     def seconds(self) -> float:

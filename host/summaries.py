@@ -2,7 +2,7 @@
 
 import shlex
 import textwrap
-from decimal import ROUND_CEILING, Context
+from decimal import ROUND_CEILING, Context, Decimal
 from typing import TYPE_CHECKING
 
 from host.calibration import Calibration, resume_command
@@ -28,12 +28,12 @@ def summarise_plan(result: Calibration) -> str:
     )
 
 
-def summarise_certificate(certificate: Certificate, file: object) -> str:
+def summarise_certificate(certificate: Certificate, file: object, report: object = None) -> str:
     levels, measured = certificate.thresholds, certificate.measured
     rows = [("Link", certificate.scope)]
     if certificate.certified:
         stop = "none" if levels.stop is None else f"{levels.stop:g}"
-        decide = Context(prec=5, rounding=ROUND_CEILING).create_decimal(levels.decide)
+        decide = rounded_up(levels.decide)
         rows += [
             (
                 "Certified",
@@ -55,11 +55,7 @@ def summarise_certificate(certificate: Certificate, file: object) -> str:
             ("Wake-ups", _wake_ups(certificate.wake_ups)),
         ]
     else:
-        cause = (
-            "No candidate that passed costs less than answering every class. Check the link, or raise α or γ."
-            if any(verdict.passed for verdict in certificate.tested)
-            else "No candidate passed the test on air. Check the link, use more samples, or raise α."
-        )
+        cause = refusal(certificate)
         rows.append(("Result", f"NOT CERTIFIED. {cause} The thresholds never wake and answer every class."))
     lost = f" The radio lost {certificate.frames_lost:,}, counted as errors." * bool(certificate.frames_lost)
     if certificate.frames_discarded:
@@ -68,7 +64,22 @@ def summarise_certificate(certificate: Certificate, file: object) -> str:
         f"{certificate.frames_on_air:,} frames tested {len(certificate.tested)} candidates by the "
         f"{certificate.method} method (radio {certificate.radio}, NPU {certificate.npu}).{lost}"
     )
-    return _rows(*rows, ("Sent", sent), ("Stored", str(file)))
+    rows += [("Sent", sent), ("Stored", str(file))] + [("Report", str(report))] * (report is not None)
+    return _rows(*rows)
+
+
+def refusal(certificate: Certificate) -> str:
+    """Why nothing was certified, and what to try."""
+    if any(verdict.passed for verdict in certificate.tested):
+        return (
+            "No candidate that passed costs less than answering every class. Check the link, or raise α or γ."
+        )
+    return "No candidate passed the test on air. Check the link, use more samples, or raise α."
+
+
+def rounded_up(decide: float) -> Decimal:
+    """λd for print. Scores tie, so one rounded down could lose many true classes."""
+    return Context(prec=5, rounding=ROUND_CEILING).create_decimal(decide)
 
 
 def summarise_evaluation(result: "Evaluation") -> str:

@@ -22,6 +22,8 @@ class Stream(IntEnum):
     TWIN = 1
     ON_AIR = 2
     EVALUATION = 3
+    MONITOR = 4
+    EXPERIMENT = 5
 
 
 class Track(Protocol):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from testbed.link.decision import count_spikes, log_loss
 from testbed.link.detectors import pilot_trace, wake_trace
 from testbed.link.gating import NOT_FOUND, Gate, gate, judge_wake_ups
 from testbed.link.sensing import cusum, observe, start_steps
-from testbed.link.signals import Capture
+from testbed.link.signals import Capture, Pulses
 from testbed.link.waveform import data_steps, modulate
 from testbed.networks.hypernetwork import Hypernetwork
 from testbed.networks.model import Model
@@ -19,6 +20,22 @@ from testbed.protocols import Npu, Radio
 from testbed.settings import LinkSettings
 
 FIRST_LOOK = 12  # Steps of data.
+
+
+class Example(NamedTuple):
+    """One sample from sensor to capture, for drawing: the batch's first that every λs sent and no radio lost.
+
+    sample: int64 [], its place in the batch, which is 0 if there is no such sample.
+    counts: int64 [step], the sensor's active inputs.
+    frames: int64 [λs], which of `pulses`, `chips` and `lost` each λs sent.
+    """
+
+    sample: np.ndarray
+    counts: np.ndarray
+    frames: np.ndarray
+    pulses: np.ndarray
+    chips: np.ndarray
+    lost: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -32,6 +49,7 @@ class Transmission:
     capture: Capture
     starts: np.ndarray
     frames: np.ndarray
+    example: Example | None = None
 
 
 @dataclass(frozen=True)
@@ -63,18 +81,30 @@ class Pipeline:
         """Sense, encode, modulate and send `events` for each λs in `sense`; -∞ bypasses the detector."""
         shape, link = self.model.shape, self.link
         sensed = observe(events, shape, link, rng)
-        statistic = cusum(sensed.counts(), shape.inputs, link.noise_rate, self.model.header.signal_rate)
-        samples, starts, frames = _distinct(start_steps(statistic, sense))
+        counts = sensed.counts()
+        samples, starts, frames = _distinct(start_steps(self.change_statistic(counts), sense))
         spikes = self._npu.encode(sensed.windows(samples, starts, self._data_steps))
-        return Transmission(
-            radio.exchange(modulate(spikes, starts, self.model.hops, shape, link), rng), starts, frames
-        )
+        pulses = modulate(spikes, starts, self.model.hops, shape, link)
+        capture = radio.exchange(pulses, rng)
+        return Transmission(capture, starts, frames, _example(counts, pulses, capture, starts, frames))
+
+    def change_statistic(self, counts: np.ndarray) -> np.ndarray:
+        """The sensor's CUSUM, float64 [frame, step], from its active inputs [frame, step]."""
+        return cusum(counts, self.model.shape.inputs, self.link.noise_rate, self.model.header.signal_rate)
+
+    def traces(self, chips: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The wake-up correlator and the pilot detector, each float64 [frame, step], from a capture's `chips`."""
+        shape = self.model.shape
+        return wake_trace(chips, shape, self.link), pilot_trace(chips, self.model.hops, shape)
+
+    def decode(self, chips: np.ndarray, frames: np.ndarray, pilots: np.ndarray, limit: int) -> np.ndarray:
+        """Output spikes, bool [frame, step, class], for up to `limit` steps of data after these `pilots`."""
+        return self._npu.decode(*self._hypernetwork.decoder_inputs(chips, frames, pilots, limit))
 
     def receive(self, capture: Capture, wake: np.ndarray, stop: np.ndarray) -> Reception:
         """Wake, decode and score `capture` for each λw in `wake` and each ascending λe in `stop`."""
         shape, link, chips = self.model.shape, self.link, capture.chips
-        traces = wake_trace(chips, shape, link), pilot_trace(chips, self.model.hops, shape)
-        gated = gate(*traces, wake, shape.pilot_steps, link)
+        gated = gate(*self.traces(chips), wake, shape.pilot_steps, link)
         # Nothing is known of a lost frame, so it is charged the most that it could have cost.
         gated.pilots[:, capture.lost], gated.idle[:, capture.lost] = NOT_FOUND, link.frame_steps
 
@@ -86,9 +116,9 @@ class Pipeline:
         steps, undecided = np.zeros(counts.shape[:2], np.int64), np.flatnonzero(found)
         # Most frames stop early, so only those that have not are decoded to the end.
         for limit in (FIRST_LOOK, link.frame_steps) if 2 * stop[-1] <= FIRST_LOOK else (link.frame_steps,):
-            inputs = self._hypernetwork.decoder_inputs(chips, frames[undecided], pilots[undecided], limit)
+            spikes = self.decode(chips, frames[undecided], pilots[undecided], limit)
             seen = np.minimum(lengths[undecided], limit)
-            counts[:, undecided], steps[:, undecided] = count_spikes(self._npu.decode(*inputs), seen, stop)
+            counts[:, undecided], steps[:, undecided] = count_spikes(spikes, seen, stop)
             undecided = undecided[steps[-1, undecided] == limit]
         scores = log_loss(counts)
         scores[:, capture.lost[frames]] = np.nan
@@ -112,6 +142,16 @@ class Pipeline:
     ) -> Outcomes:
         """Send each recording once, and receive it with `thresholds` applied."""
         return self.replay(self.transmit(events, np.array([thresholds.sense]), radio, rng), [thresholds])[0]
+
+
+def _example(
+    counts: np.ndarray, pulses: Pulses, capture: Capture, starts: np.ndarray, frames: np.ndarray
+) -> Example:
+    sample = np.argmax(((starts < counts.shape[1]) & ~capture.lost)[frames].all(axis=0))
+    own, rows = np.unique(frames[:, sample], return_inverse=True)
+    return Example(
+        np.array(sample), counts[sample], rows, pulses.chips[own], capture.chips[own], capture.lost[own]
+    )
 
 
 def _distinct(steps: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -53,6 +53,20 @@ class Estimates:
             **{name: float(axis[i]) for name, axis, i in zip(Grid._fields, self.grid, place, strict=True)}
         )
 
+    def around(self, thresholds: Thresholds) -> np.ndarray:
+        """[loss/energy/set size, low/high] at a λs, λw and λe of the grid, and any λd.
+
+        Scores tie too often to interpolate. Loss and set size are monotonic in λd, so the grid's values
+        on either side bound them. Beyond the grid's ends, the open bound is NaN.
+        """
+        place = tuple(
+            getattr(self.grid, name).tolist().index(getattr(thresholds, name)) for name in Grid._fields[:3]
+        )
+        below = np.searchsorted(self.grid.decide, thresholds.decide, side="right")
+        above = np.searchsorted(self.grid.decide, thresholds.decide) + 1
+        loss, size = (np.pad(table[place], 1, constant_values=np.nan) for table in (self.loss, self.set_size))
+        return np.array([loss[[above, below]], self.energy[place][[0, 0]], size[[below, above]]])
+
 
 @dataclass(frozen=True)
 class Twin:

@@ -56,7 +56,8 @@ class _Messages(logging.Handler):
 def main() -> None:
     """Certify the thresholds of a neuromorphic wireless link, with a digital twin and a test on air.
 
-    Exit status: 0 done, 1 the bench or the run failed, 2 bad input, 3 nothing could be certified.
+    Exit status: 0 done, 1 the bench or the run failed, 2 bad input, 3 nothing could be certified,
+    4 the monitor raised its drift alarm.
     """
     log = logging.getLogger("testbed")
     log.setLevel(logging.INFO)

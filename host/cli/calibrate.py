@@ -55,6 +55,10 @@ def calibrate(
         budget = {"run": str(result.run), "samples": result.plan.samples, **result.plan.budget.model_dump()}
         click.echo(json.dumps(budget) if as_json else summarise_plan(result))
         return
-    click.echo(certificate.model_dump_json() if as_json else summarise_certificate(certificate, result.file))
+    click.echo(
+        certificate.model_dump_json()
+        if as_json
+        else summarise_certificate(certificate, result.file, result.report)
+    )
     if not certificate.certified:
         sys.exit(NOT_CERTIFIED)

@@ -19,7 +19,7 @@ def log_loss(counts: np.ndarray) -> np.ndarray:
     return _log_loss(counts.reshape(-1, counts.shape[-1])).reshape(counts.shape)
 
 
-def prediction_sets(scores: np.ndarray, decide: float) -> np.ndarray:
+def prediction_sets(scores: np.ndarray, decide: float | np.ndarray) -> np.ndarray:
     """Equation (20): bool [..., class]. A lost frame's scores are NaN, so its set is empty at any λd."""
     return scores <= decide
 

@@ -1,0 +1,97 @@
+"""What the report's figures share: their look, and the numbers that go with each."""
+
+import io
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+# Okabe and Ito's colours. Markers differ too, for print in grey.
+BLUE, ORANGE, GREEN, RED, GREY, PALE = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#666666", "#d5e8f3"
+WIDTH = 7.2  # Inches.
+STYLE: dict[Any, Any] = {
+    "font.size": 9,
+    "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 9,
+    "axes.titlelocation": "left",
+    "axes.titley": 1.0,  # Placing titles automatically is slow.
+    "legend.frameon": False,
+    "legend.fontsize": 8.5,
+    "legend.columnspacing": 1.2,
+    "legend.handletextpad": 0.4,
+    "lines.linewidth": 1.3,
+    "lines.markersize": 5,
+    "pdf.fonttype": 42,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "testbed",
+}
+UNDATED: dict[str, dict[str, None]] = {
+    "svg": dict.fromkeys(["Date", "Creator", "Format", "Type"]),
+    "pdf": {"CreationDate": None},
+}
+_drawing = threading.Lock()  # Matplotlib's settings are global.
+
+
+@dataclass(frozen=True)
+class Chart:
+    """A figure, its caption, and a table of the numbers that it shows."""
+
+    title: str
+    caption: str
+    figure: Figure
+    header: Sequence[str]
+    rows: Sequence[Sequence[object]]
+
+    def render(self, kind: str) -> bytes:
+        """The same run always gives the same bytes."""
+        picture = io.BytesIO()
+        self.figure.savefig(picture, format=kind, metadata=UNDATED.get(kind), dpi=200)
+        return picture.getvalue()
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    """Matplotlib's defaults and `STYLE`, whatever the user's own settings."""
+    with _drawing, mpl.rc_context():
+        mpl.rcdefaults()
+        mpl.rcParams.update(STYLE)
+        yield
+
+
+def panels(
+    height: float, rows: int = 1, columns: int = 1, left: float = 0.75, top: float = 0.4, **grid: Any
+) -> tuple[Figure, list[Axes]]:
+    """Margins are in inches, and fixed: Matplotlib's own layout would double the time to draw."""
+    figure = Figure(figsize=(WIDTH, height))
+    margins = {
+        "left": left / WIDTH,
+        "right": 1 - 0.2 / WIDTH,
+        "bottom": 0.5 / height,
+        "top": 1 - top / height,
+    }
+    all_axes = list(figure.subplots(rows, columns, squeeze=False, gridspec_kw=margins | grid).flat)
+    for axes in all_axes:
+        axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    return figure, all_axes
+
+
+def legend(axes: Axes) -> None:
+    """In one row above the figure, where it hides nothing."""
+    axes.figure.legend(*axes.get_legend_handles_labels(), loc="upper center", ncols=6)
+
+
+def in_percent(axis: Any) -> None:
+    axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axis.set_major_formatter(PercentFormatter(1))
+
+
+def in_integers(axis: Any, most: int = 12) -> None:
+    axis.set_major_locator(MaxNLocator(most, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))

@@ -1,0 +1,109 @@
+"""The figure of one frame, from the sensor to the answer."""
+
+import math
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from host.reporting.charts import BLUE, GREEN, GREY, ORANGE, PALE, RED, Chart, in_integers, panels
+from host.reporting.evidence import Evidence
+from testbed.timeline import Timeline
+
+LABELS = (
+    "Sensor,\nactive inputs",
+    "CUSUM,\nnats",
+    "Impulses sent,\nby antenna",
+    "Wake-up\ncorrelator",
+    "Pilot\ndetector",
+    "Decoder,\nspikes so far",
+)
+IMPULSE_COLOURS = {"wake-up": RED, "pilots": ORANGE, "data": BLUE}
+
+
+def timeline(evidence: Evidence) -> Chart | None:
+    if (frame := evidence.timeline) is None:
+        return None
+    thresholds, label = evidence.thresholds, evidence.labels[frame.sample]
+    edges = np.arange(len(frame.counts) + 1)
+    figure, all_axes = panels(6.4, rows=len(LABELS), left=1.05, top=0.1, right=0.83, hspace=0.2)
+    sensor, change, sent, wake, pilots, decoder = all_axes
+
+    def trace(axes: Axes, values: np.ndarray, **style: object) -> None:
+        axes.plot(edges, [*values, values[-1]], drawstyle="steps-post", **{"color": BLUE} | style)  # type: ignore[arg-type]
+
+    trace(sensor, frame.counts)
+    sensor.set_ylim(bottom=0)
+    for axes, values, level, name in (
+        (change, frame.statistic, thresholds.sense, "λs"),
+        (wake, frame.wake, thresholds.wake, "λw"),
+        (pilots, frame.pilots, evidence.run.config.link.pilot_threshold, "present"),
+    ):
+        if axes is change or not frame.lost:
+            trace(axes, values)
+        axes.axhline(level, color=RED, ls="--", lw=1, label=f"{name}: {level:g}")
+    for name, (times, antennas) in frame.impulses.items():
+        sent.plot(times, antennas, "|", ms=4.5, mew=1.1, color=IMPULSE_COLOURS[name], label=name)
+
+    others = np.delete(frame.spikes, label, axis=1)
+    trace(decoder, others.max(axis=1), color=GREY, label="best other")
+    trace(decoder, frame.spikes[:, label], color=GREEN, lw=2, label=f"true class, {label}")
+    decoder.set_ylim(np.array([-0.06, 1.1]) * max(frame.spikes.max(), 1))
+    for axes in (pilots, decoder):
+        on = {"label": "receiver on"} if axes is pilots else {}
+        where = {"transform": axes.get_xaxis_transform(), "step": "post", "zorder": 0}
+        axes.fill_between(edges, [*frame.on, False], color=PALE, lw=0, **where, **on)  # type: ignore[arg-type]
+
+    for axes, name in zip(all_axes, LABELS, strict=True):
+        axes.set(xlim=(0, edges[-1]), ylabel=name)
+        axes.yaxis.set_label_coords(-0.085, 0.5)
+        axes.yaxis.set_major_locator(MaxNLocator(3, integer=axes in (sent, decoder), steps=[1, 2, 5, 10]))
+        if axes is not decoder:
+            axes.set_xticks([])
+        if axes is not sensor:
+            axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), handlelength=1.4, borderaxespad=0.2)
+    # It climbs to thousands, and λs is a few nats.
+    change.set_yscale("symlog", linthresh=1)
+    top = max(math.ceil(math.log10(max(frame.statistic.max(), thresholds.sense, 10))), 2)
+    change.set_yticks([0, 10, 10**top], ["0", "10", f"{10**top:,}"])
+    change.set_ylim(-0.2, 1.5 * 10**top)
+    change.minorticks_off()
+    decoder.set_xlabel("Step")
+    in_integers(decoder.xaxis, 8)
+
+    caption = (
+        f"Sample {frame.sample + 1:,} of the run, chosen without looking at its answer. The sensor transmits once "
+        "its change statistic (CUSUM) passes λs, and the correlator wakes the main receiver at λw. The detectors' "
+        f"traces cover the whole capture, but the main receiver used only the shaded steps. {_ending(frame, label)}"
+    )
+    return Chart("One frame", caption, figure, *_table(frame))
+
+
+def _ending(frame: Timeline, label: int) -> str:
+    if frame.lost:
+        return "The radio lost this frame, so it is an error and is charged every step."
+    answer = "{" + ", ".join(map(str, frame.answer)) + "}" if len(frame.answer) else "empty"
+    if len(frame.answer) == frame.spikes.shape[1]:
+        answer = "every class"
+    return (
+        f"It was on for {frame.on.sum()} of {len(frame.on)} steps. The answer was {answer}, which "
+        f"{'holds' if label in frame.answer else 'misses'} the true class, {label}."
+    )
+
+
+def _table(frame: Timeline) -> tuple[list[str], list[tuple[object, ...]]]:
+    steps = len(frame.counts)
+    columns = {
+        "step": np.arange(steps),
+        "active_inputs": frame.counts,
+        "cusum": frame.statistic,
+        **{
+            f"{name.replace('-', '_')}_impulses": np.bincount(times.astype(int), minlength=steps)
+            for name, (times, _) in frame.impulses.items()
+        },
+        "correlator": np.where(frame.lost, np.nan, frame.wake),
+        "pilot_detector": np.where(frame.lost, np.nan, frame.pilots),
+        "receiver_on": frame.on.astype(int),
+        **{f"spikes_class_{label}": counts for label, counts in enumerate(frame.spikes.T)},
+    }
+    return list(columns), list(zip(*columns.values(), strict=True))

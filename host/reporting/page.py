@@ -1,0 +1,71 @@
+"""The report's words and tables, as one HTML file that needs nothing else."""
+
+import base64
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from host.records import BenchRecord, Levels
+from host.reporting.candidates import verdicts
+from host.reporting.charts import Chart
+from host.reporting.evidence import Evidence
+from host.runs import BENCH, PLAN
+from host.scope import percent
+from host.summaries import refusal, rounded_up
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).parent),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+def render_page(evidence: Evidence, charts: dict[str, Chart], pictures: dict[str, bytes]) -> bytes:
+    """`pictures` holds each chart as SVG. As images, they can neither run a script nor restyle the page."""
+    run, certificate = evidence.run, evidence.run.certificate
+    page = _TEMPLATES.get_template("report.html.j2").render(
+        certificate=certificate,
+        refusal=None if certificate.certified else refusal(certificate),
+        file=run.name,
+        plan=run.plan,
+        plan_digest=run.folder.digest(PLAN),
+        shown=evidence.shown + 1,
+        candidates=zip(certificate.tested, verdicts(evidence), strict=True),
+        charts=charts,
+        pictures={name: base64.b64encode(svg).decode() for name, svg in pictures.items()},
+        radio=dict(_flattened(run.folder.read(BENCH, BenchRecord).model_dump(exclude={"npu"}))),
+        resends=run.folder.resends(),
+        settings=dict(_flattened(run.config.model_dump(exclude=_unused(run.config.radio, certificate.npu)))),
+        percent=percent,
+        levels=_levels,
+    )
+    return page.encode(errors="backslashreplace")
+
+
+def _levels(levels: Levels) -> dict[str, str]:
+    return {
+        "sense": f"{levels.sense:g}",
+        "wake": f"{levels.wake:g}",
+        "decide": f"{rounded_up(levels.decide):g}".replace("Infinity", "∞"),
+        "stop": "none" if levels.stop is None else f"{levels.stop:g}",
+    }
+
+
+def _unused(radio: str, npu: str) -> set[str]:
+    """Settings that had no bearing on the run. α and γ are the certificate's, and may differ from the request's."""
+    unused = {"architecture", "training", "alpha", "gamma", "samples"}
+    unused |= set() if npu == "loihi" else {"loihi"}
+    unused |= set() if radio == "virtual-pluto" else {"virtual_pluto"}
+    return unused | (set() if radio.endswith("pluto") else {"pluto"})
+
+
+def _flattened(fields: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in fields.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{key}.")
+        elif value is not None:
+            yield prefix + key, str(value).lower() if isinstance(value, bool) else str(value)
