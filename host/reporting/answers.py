@@ -30,9 +30,9 @@ def wake_ups(evidence: Evidence) -> Chart:
     axes.set_xticks(np.linspace(0, 1, 6))
 
     caption = (
-        "In the first two cases the receiver found the pilots, and in the second noise had woken it before. In the "
-        "next two it did not: late means that the correlator first fired after the wake-up signal. Never sensed "
-        "means that the sensor did not transmit."
+        "On time: the receiver woke and found the pilots. After a false alarm: so it did, but noise had woken it "
+        "before. Late: the correlator first fired after the wake-up signal, and the pilots were not found. Missed: "
+        "they were not found for any other reason. Never sensed: the sensor did not transmit."
     )
     if outcomes.lost.any():
         caption += f" The {outcomes.lost.sum():,} frames that the radio lost are among the last three."
@@ -92,7 +92,7 @@ def reliability(evidence: Evidence) -> Chart | None:
     rows: list[list[object]] = []
     for axes, (name, temperature, own, colour) in zip(all_axes, sides, strict=True):
         axes.plot([0, 1], [0, 1], color=GREY, ls="--", lw=1)
-        area = 8 + 300 * own.samples / own.samples.sum()
+        area = 20 + 300 * own.samples / own.samples.sum()
         axes.scatter(own.confidence, own.accuracy, area, colour, edgecolors="white", clip_on=False, zorder=3)
         axes.set(xlim=(0, 1.03), ylim=(0, 1.06), xlabel="Confidence in the leading class")
         axes.set_title(f"{name.capitalize()} scaling: T = {temperature:.2f}, ECE {own.error:.1%}")

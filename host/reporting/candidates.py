@@ -95,7 +95,10 @@ def twin_against_air(evidence: Evidence) -> Chart:
         "energy or airtime, but does not weaken the promise."
     )
     if config.method == "replay":
-        caption += " λd was set on air, so a bar spans the twin's values at the nearest λd on either side."
+        caption += (
+            " λd was set on air, so a bar spans the twin's values at its nearest λd on either side. It is tall "
+            "where many scores tie between the two."
+        )
     header = ["candidate", "verdict"]
     header += [f"{name}_{source}" for name in QUANTITIES for source in ("twin_low", "twin_high", "air")]
     values = np.dstack([predicted, air]).reshape(len(air), -1)

@@ -10,7 +10,7 @@ from typing import Any
 import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 # Okabe and Ito's colours. Markers differ too, for print in grey.
 BLUE, ORANGE, GREEN, RED, GREY, PALE = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#666666", "#d5e8f3"
@@ -90,7 +90,7 @@ def legend(axes: Axes) -> None:
 
 def in_percent(axis: Any) -> None:
     axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-    axis.set_major_formatter(PercentFormatter(1))
+    axis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
 
 
 def in_integers(axis: Any, most: int = 12) -> None:

@@ -62,7 +62,7 @@ def timeline(evidence: Evidence) -> Chart | None:
             axes.set_xticks([])
         if axes is not sensor:
             axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), handlelength=1.4, borderaxespad=0.2)
-    # It climbs to thousands, and λs is a few nats.
+    # It can climb far above λs, which would then be hard to tell from zero.
     change.set_yscale("symlog", linthresh=1)
     top = max(math.ceil(math.log10(max(frame.statistic.max(), thresholds.sense, 10))), 2)
     change.set_yticks([0, 10, 10**top], ["0", "10", f"{10**top:,}"])

@@ -31,6 +31,7 @@ def render_page(evidence: Evidence, charts: dict[str, Chart], pictures: dict[str
         certificate=certificate,
         refusal=None if certificate.certified else refusal(certificate),
         file=run.name,
+        emulated=run.config.radio != "pluto" or run.config.channel.name != "none",
         plan=run.plan,
         plan_digest=run.folder.digest(PLAN),
         shown=evidence.shown + 1,

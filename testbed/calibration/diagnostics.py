@@ -71,7 +71,7 @@ def fit_temperature(scores: np.ndarray, labels: np.ndarray) -> float:
         """Has the sign of the log-loss's slope, and only rises, since that loss is convex in 1 / T."""
         return float(np.sum(softmax(-excess / temperature, axis=1) * excess))
 
-    return float(TEMPERATURES[bisect.bisect_left(TEMPERATURES[:-1], 0, key=slope)])
+    return float(TEMPERATURES[bisect.bisect_left(TEMPERATURES[:-1], 0.0, key=slope)])
 
 
 def temperature_scaling(scores: np.ndarray, labels: np.ndarray) -> Scaling | None:
