@@ -20,6 +20,7 @@ from testbed.link.air import complex_noise
 RESENDS = 3
 PAUSE_SECONDS = {"stall": 0.5, "disconnect": 0.5}  # Before the first resend. Each further one doubles it.
 PROBE = Layout(frames=16, lanes=3, chips=1920)
+HEAP_BLOCK_BYTES = 31 << 20
 
 log = logging.getLogger("testbed")
 
@@ -43,6 +44,9 @@ class BurstLink:
         self._lock = threading.Lock()
         # Not from the seed: a burst left over from an earlier run must not pass for this one's.
         self._numbers = itertools.count(secrets.randbelow(BATCH_NUMBERS))
+        # Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise every burst's
+        # buffers are mapped afresh, and the page faults take nearly as long as the work.
+        np.empty(HEAP_BLOCK_BYTES, np.uint8)
 
     def carry(
         self, lanes: np.ndarray, gain: float = 1.0, note: Callable[[Discard], None] = lambda discard: None

@@ -3,7 +3,7 @@
 import math
 
 from drivers.framing import Health, Recovered
-from drivers.framing.layout import MARKER_LEVEL
+from drivers.framing.layout import MARKER_LEVEL, MIN_SLOTS_HEARD
 
 MAX_CLIPPED = 1e-5  # Of the I and Q values.
 
@@ -21,7 +21,8 @@ def diagnose(heard: Recovered) -> str | None:
             f"The receiver clips: {health.clipped:.3%} of its samples are at full scale. Lower rx_gain_db or "
             "tx_gain_db, or add attenuation. `testbed doctor` finds gains that fit."
         )
-    if 2 * lost.sum() <= len(lost):
+    # One marker can cost a short burst most of its frames, so that is judged by its repeats too.
+    if 2 * lost.sum() <= len(lost) or 2 * lost.sum() <= MIN_SLOTS_HEARD < 2 * health.markers:
         return None
     if (snr_db := pulse_snr_db(health)) is None:
         return (

@@ -51,13 +51,15 @@ class Target:
     def of(cls, channel: ChannelSettings) -> "Target":
         return cls(channel.snr_db + NOISE_MARGIN_DB * channel.add_noise, exact=not channel.add_noise)
 
-    def is_met(self, snr_db: float | None) -> bool:
+    def is_met(self, snr_db: float | None, margin_db: float = 0.0) -> bool:
         if snr_db is None:
             return False
-        return abs(snr_db - self.snr_db) <= SNR_TOLERANCE_DB if self.exact else snr_db >= self.snr_db
+        excess = snr_db - self.snr_db
+        return abs(excess) <= SNR_TOLERANCE_DB - margin_db if self.exact else excess >= margin_db
 
-    def suits(self, reading: Reading) -> bool:
-        return not reading.trouble and reading.headroom_db >= MIN_HEADROOM_DB and self.is_met(reading.snr_db)
+    def suits(self, reading: Reading, margin_db: float = 0.0) -> bool:
+        roomy = reading.headroom_db >= MIN_HEADROOM_DB + margin_db
+        return roomy and not reading.trouble and self.is_met(reading.snr_db, margin_db)
 
 
 def read_levels(link: BurstLink) -> Reading:

@@ -16,6 +16,7 @@ from testbed.errors import BenchError, Error
 from testbed.networks.model import load_model
 
 MAX_TRIALS = 8
+MARGIN_DB = 0.5  # So that the gains which are suggested pass the next measurement too.
 MAX_CLOCK_PPM = 55.0  # Two units, each within 25, and the measurement's error.
 MAX_NOISE_DBFS = -20.0
 
@@ -154,7 +155,7 @@ def _search(bench: Config, reading: Reading, target: Target) -> Reading | None:
         tried.add(pluto)
         with open_link(bench.model_copy(update={"pluto": pluto})) as link:
             reading = read_levels(link)
-        if target.suits(reading):
+        if target.suits(reading, MARGIN_DB):
             return reading
     return None
 

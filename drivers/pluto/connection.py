@@ -58,8 +58,12 @@ class Connection:
         """What both sides share. Each `set_up` returns what the device really took."""
         self._set("loopback", 0)
         rate = self._set("sample_rate", round(settings.sample_rate), tolerance=10)
-        self._set("rx_dec8_filter_en", False)
-        self._set("tx_int8_filter_en", False)
+        for core, name in ((ADC, "rx_dec8_filter_en"), (DAC, "tx_int8_filter_en")):
+            if (
+                "sampling_frequency_available"
+                in self._devices[core].find_channel("voltage0", core == DAC).attrs
+            ):
+                self._set(name, False)
         crystal = self._devices[PHY].attrs.get("xo_correction")
         return {"sample_rate": rate, "xo_correction": crystal and crystal.value}
 

@@ -4,6 +4,7 @@ import errno
 import logging
 import re
 import threading
+import time
 import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -129,16 +130,17 @@ class Unit:
 
     @contextmanager
     def _translating(self) -> Iterator[None]:
+        began = time.monotonic()
         try:
             yield
         except OSError as error:
             # The traceback would keep libiio's buffer, and with it the USB interface.
             traceback.clear_frames(error.__traceback__)
             self._drop(broken=True)
-            explained, self._dropped = self._explain(error), True
+            explained, self._dropped = self._explain(error, time.monotonic() - began), True
             raise explained from None
 
-    def _explain(self, error: OSError) -> BenchError:
+    def _explain(self, error: OSError, waited: float) -> BenchError:
         # After a failure, the device may still be busy with our own last connection.
         if error.errno == errno.EBUSY and not self._dropped:
             return BenchError(
@@ -152,7 +154,8 @@ class Unit:
             return BenchError(
                 f"{self.name} does not answer: {error.strerror}. Check its power, its cable and the URI."
             )
-        if error.errno == errno.ETIMEDOUT:
+        # Over a network, libiio reports a timeout as a broken pipe.
+        if error.errno == errno.ETIMEDOUT or waited >= self._settings.timeout_seconds:
             return TransportFault(
                 "stall", f"{self.name} stalled for {self._settings.timeout_seconds:g} s. Check its USB cable."
             )
@@ -202,7 +205,7 @@ class PlutoReceiver:
             self._unit.require_unchanged()
         if len(codes) < 2 * count or (overflow and self.trusts_overflow):
             raise TransportFault("overflow", f"{self._unit.name} dropped received samples: an overflow.")
-        return np.multiply(codes, np.float32(1 / CONVERTER_STEPS), dtype=np.float32).view(np.complex64)
+        return _adc_values(codes).view(np.complex64)
 
 
 @contextmanager
@@ -250,3 +253,12 @@ def _dac_words(values: np.ndarray) -> np.ndarray:
     for index in range(len(values)):
         words[index] = np.int32(min(max(values[index] * scale, -limit), limit))
     return words
+
+
+@kernel
+def _adc_values(codes: np.ndarray) -> np.ndarray:
+    """float32 with full scale at 1, from int16."""
+    values, step = np.empty(len(codes), np.float32), np.float32(1 / CONVERTER_STEPS)
+    for index in range(len(codes)):
+        values[index] = np.float32(codes[index]) * step
+    return values

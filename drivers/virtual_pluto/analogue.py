@@ -9,6 +9,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtri
 
 from drivers.framing.pulse import fast_kernel
 from drivers.virtual_pluto.attributes import MAX_RX_GAIN, MIN_RX_GAIN
@@ -22,12 +23,16 @@ PHASE_NOISE = math.radians(0.4)
 IQ_IMBALANCE = 0.005  # I is this much stronger than Q, which leaves an image at -52 dB.
 AGC_TARGET_DBFS = -12.0
 AGC_SECONDS = {"slow_attack": 1e-3, "hybrid": 1e-3, "fast_attack": 1e-5}
-INTERFERER_DBM, INTERFERER_SECONDS, INTERFERER_PER_SECOND = -48.0, 2e-4, 40
+INTERFERER_DBM, INTERFERER_SECONDS, INTERFERER_PER_SECOND = -48.0, 2e-4, 100
 
 TAPS, PHASES = 24, 1024
 MAX_BLOCK, MAX_DRIFT = 256, 0.01  # One set of taps serves until the clocks have drifted this many samples.
 _LAGS = np.arange(PHASES + 1)[:, None] / PHASES + (TAPS // 2 - 1) - np.arange(TAPS)
 _SINC = (np.sinc(_LAGS) * np.i0(4 * np.sqrt(1 - (2 * _LAGS / TAPS) ** 2)) / np.i0(4)).astype(np.float32)
+NOISE_BLOCK = 512
+_QUANTILES = (ndtri((np.arange(4096) + 0.5) / 4096) / math.sqrt(2)).astype(
+    np.float32
+)  # Of I or Q, for variance 1.
 
 
 @dataclass(frozen=True)
@@ -95,8 +100,8 @@ def receive(
         gains_db = np.clip(np.rint(wanted), MIN_RX_GAIN, MAX_RX_GAIN)
     gains = 10 ** (gains_db / 20)
     deviations = np.sqrt(thermal * gains**2 + amplitude(CONVERTER_NOISE_DBFS) ** 2)
-    noise = complex_noise(heard.shape, 1.0, rng)
-    return _convert(heard, noise, gains, deviations, hold, dc).reshape(-1, 2), float(gains_db[-1])
+    seed = np.uint64(rng.integers(1, 1 << 63))
+    return _convert(heard, seed, gains, deviations, hold, dc).reshape(-1, 2), float(gains_db[-1])
 
 
 @fast_kernel
@@ -153,29 +158,44 @@ def _add_resampled(
 
 @fast_kernel
 def _convert(
-    heard: np.ndarray, noise: np.ndarray, gains: np.ndarray, deviations: np.ndarray, hold: int, dc: complex
+    heard: np.ndarray, seed: np.uint64, gains: np.ndarray, deviations: np.ndarray, hold: int, dc: complex
 ) -> np.ndarray:
     """int16 [2 × sample]. Each gain and deviation of the noise holds for `hold` samples."""
-    codes = np.empty(2 * len(heard), np.int16)
+    codes, noise = np.empty(2 * len(heard), np.int16), np.empty(2 * NOISE_BLOCK, np.float32)
     low, high = np.float32(-STEPS), np.float32(STEPS - 1)
     dc_i, dc_q = np.float32(STEPS * dc.real), np.float32(STEPS * dc.imag)
     for number in range(len(gains)):
-        part, hiss, out = (
-            heard[number * hold : (number + 1) * hold],
-            noise[number * hold :],
-            codes[2 * number * hold :],
-        )
         gain_i, gain_q = (
             np.float32(STEPS * gains[number] * (1 + IQ_IMBALANCE)),
             np.float32(STEPS * gains[number]),
         )
-        deviation = np.float32(STEPS * deviations[number])
-        for index in range(len(part)):
-            i = part[index].real * gain_i + hiss[index].real * deviation + dc_i
-            q = part[index].imag * gain_q + hiss[index].imag * deviation + dc_q
-            out[2 * index] = np.int32(np.rint(min(max(i, low), high)))
-            out[2 * index + 1] = np.int32(np.rint(min(max(q, low), high)))
+        deviation, end = np.float32(STEPS * deviations[number]), (number + 1) * hold
+        for first in range(number * hold, end, NOISE_BLOCK):
+            part, out = heard[first : min(first + NOISE_BLOCK, end)], codes[2 * first :]
+            seed = _draw_noise(noise, seed)
+            for index in range(len(part)):
+                i = part[index].real * gain_i + noise[2 * index] * deviation + dc_i
+                q = part[index].imag * gain_q + noise[2 * index + 1] * deviation + dc_q
+                out[2 * index] = np.int32(np.rint(min(max(i, low), high)))
+                out[2 * index + 1] = np.int32(np.rint(min(max(q, low), high)))
     return codes
+
+
+@fast_kernel
+def _draw_noise(noise: np.ndarray, state: np.uint64) -> np.uint64:
+    """Fill float32 `noise` from a xorshift generator, and return its next state.
+
+    A whole capture's noise drawn beforehand would not stay in cache, and took a third of the time.
+    """
+    for first in range(0, len(noise), 4):
+        state ^= state << np.uint64(13)
+        state ^= state >> np.uint64(7)
+        state ^= state << np.uint64(17)
+        for part in range(4):
+            noise[np.uint64(first + part)] = _QUANTILES[
+                state >> np.uint64(16 * part) & np.uint64(len(_QUANTILES) - 1)
+            ]
+    return state
 
 
 def compile_kernels() -> None:

@@ -7,7 +7,7 @@ STANDING = {
     "wrong-scale": "samples reach the DAC four bits too small",
     "carrier-offset": "the transmitter is 20 kHz off",
     "agc": "the receiver stays under slow AGC, whatever it is told",
-    "interferer": "a neighbour sends 0.2 ms bursts, 40 times a second",
+    "interferer": "a neighbour sends 0.2 ms bursts, 100 times a second",
 }
 # These strike one capture in every few.
 PASSING = {

@@ -1,0 +1,129 @@
+"""The generic radio, on sides that need no library."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from drivers import bursts
+from drivers.bursts import BurstLink
+from drivers.sampled import SampledRadio
+from drivers.sides import TransportFault
+from testbed.errors import BenchError
+from testbed.link.channel import Channel
+from testbed.settings import ChannelSettings
+from testbed.sim import SimRadio
+from tests.drivers.test_loopback import random_pulses
+
+CHANNEL = Channel(ChannelSettings(), 2, 11)
+
+
+class Wire:
+    """Both sides. Each of `mishaps` changes one capture, or raises."""
+
+    def __init__(self, gain=0.5, serial="1"):
+        self.gain, self.serial, self.mishaps, self.played, self.period = gain, serial, [], 0, None
+
+    def describe(self):
+        return {"device": "a wire", "serial": self.serial, "sample_rate": 12e6}
+
+    def play(self, period):
+        assert self.period is None
+        self.period, self.played = period, self.played + 1
+
+    def stop(self):
+        self.period = None
+
+    def capture(self, count):
+        samples = self.gain * np.resize(np.roll(self.period, 1000), count)
+        return self.mishaps.pop(0)(samples) if self.mishaps else samples
+
+
+def overflow(samples):
+    raise TransportFault("overflow", "It overflowed.")
+
+
+def radio_on(wire, channel=CHANNEL, **options):
+    return SampledRadio(channel, BurstLink(wire, wire, resends=2), **options)
+
+
+def send(radio, frames=20):
+    return radio.exchange(random_pulses(frames), np.random.default_rng(1))
+
+
+def test_a_resent_burst_meets_the_same_fading_and_is_noted():
+    wire, notes = Wire(), []
+    radio = radio_on(wire, note=notes.append)
+    wire.mishaps = [overflow, overflow]
+    heard = send(radio, 70)
+    assert np.abs(heard.chips.astype(int) - send(SimRadio(CHANNEL), 70).chips).max() <= 4
+    assert [(note.cause, note.attempt, note.frames) for note in notes] == [
+        ("overflow", 1, 66),
+        ("overflow", 2, 66),
+    ]
+
+
+def test_resends_are_bounded_and_every_wasted_frame_is_noted():
+    wire, notes = Wire(), []
+    radio = radio_on(wire, note=notes.append)
+    wire.mishaps = [np.copy, overflow, overflow, overflow]
+    with pytest.raises(BenchError, match=r"overflowed. A burst failed 3 times"):
+        send(radio, 70)
+    assert sum(note.frames for note in notes) == 66 + 3 * 4
+    assert wire.period is None
+
+
+@pytest.mark.parametrize(("frames", "lost"), [(20, [4, 5]), (6, [4, 5]), (2, [0, 1])])
+def test_a_marker_lost_on_air_is_a_loss_and_is_never_resent(frames, lost):
+    def blank(samples):
+        samples[1000 + lost[1] * 18_144 :][:600] = 0
+        return samples
+
+    wire = Wire()
+    radio = radio_on(wire)
+    wire.mishaps, wire.played = [blank], 0
+    assert np.flatnonzero(send(radio, frames).lost).tolist() == lost
+    assert wire.played == 1
+    radio.require_health()
+
+
+@pytest.mark.parametrize(
+    ("mishap", "words", "lost"),
+    [(np.zeros_like, "no markers", True), (lambda samples: 8 * samples, "clips", False)],
+)
+def test_a_bad_batch_is_returned_before_the_bench_is_stopped(mishap, words, lost):
+    wire = Wire()
+    radio = radio_on(wire)
+    wire.mishaps = [mishap]
+    assert send(radio).lost.all() == lost
+    with pytest.raises(BenchError, match=words):
+        send(radio)
+    assert wire.played == 2
+
+
+def test_the_gain_is_frozen_for_the_same_bench_only():
+    earlier = radio_on(Wire(0.5)).describe()
+    faded = radio_on(Wire(0.4), earlier=earlier)
+    assert faded.describe() == earlier
+    assert send(faded).chips.std() / send(SimRadio(CHANNEL)).chips.std() == pytest.approx(0.8, abs=0.01)
+    assert radio_on(Wire(0.4, serial="2"), earlier=earlier).describe()["path_gain"] == pytest.approx(
+        0.4, rel=0.01
+    )
+    with pytest.raises(BenchError, match=r"changed by -6\.0 dB"):
+        radio_on(Wire(0.25), earlier=earlier)
+    room = Channel(ChannelSettings(name="none"), 2, 11)
+    assert radio_on(Wire(0.25), room, earlier=earlier).describe() == earlier
+
+
+@pytest.mark.parametrize("stage", ["synthesise", "recover"])
+def test_another_thread_transfers_while_one_works_on_samples(stage, monkeypatch):
+    radio, work, both = radio_on(Wire()), getattr(bursts, stage), threading.Barrier(2, timeout=20)
+
+    def meet(*arguments):
+        both.wait()
+        return work(*arguments)
+
+    monkeypatch.setattr(bursts, stage, meet)
+    with ThreadPoolExecutor(2) as pool:
+        assert not any(heard.lost.any() for heard in pool.map(send, [radio] * 2))
