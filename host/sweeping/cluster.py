@@ -24,6 +24,8 @@ class ClusterWorkers:
             ) from error
         self._address = address
         try:
+            # A client would wait on an address that it cannot read, and then blame the network.
+            distributed.comm.get_address_host_port(address)
             self._client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except ValueError as error:
             raise InputError(f"{address!r} is not a scheduler's address. Write tcp://HOST:PORT.") from error

@@ -4,9 +4,10 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -24,11 +25,12 @@ class LocalWorkers:
         return list(range(len(self._cores)))
 
     def submit(self, name: int, work: Callable[..., Any], *arguments: Any) -> Future[Any]:
-        try:
-            return self._pools[name].submit(work, *arguments, self._scratch)
-        except BrokenProcessPool:
-            self._pools[name] = self._start(name)
-            return self._pools[name].submit(work, *arguments, self._scratch)
+        with _without_interrupts():
+            try:
+                return self._pools[name].submit(work, *arguments, self._scratch)
+            except BrokenProcessPool:
+                self._pools[name] = self._start(name)
+                return self._pools[name].submit(work, *arguments, self._scratch)
 
     def close(self) -> None:
         self._held.close()
@@ -41,6 +43,19 @@ class LocalWorkers:
         return ProcessPoolExecutor(1, context, _settle, (self._cores[name], self._lifeline))
 
 
+@contextmanager
+def _without_interrupts() -> Iterator[None]:
+    """A process started here never sees Ctrl-C, even while it imports. That is the controller's to act on."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 def _settle(cores: list[int], lifeline: Connection) -> None:
     """Keep to `cores`, and end as soon as the controller lets go of the lifeline or dies."""
 
@@ -50,5 +65,4 @@ def _settle(cores: list[int], lifeline: Connection) -> None:
 
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, cores)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()

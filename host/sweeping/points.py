@@ -19,7 +19,7 @@ from host.progress import log
 from host.records import FORMAT, Certificate, Record
 from host.runs import REQUEST
 from host.supplies import Supplies
-from host.sweeping.sharing import shared_supplies
+from host.sweeping.sharing import PURE_RADIOS, shared_supplies
 from testbed.batches import Track, untracked
 from testbed.data.selection import unseen
 from testbed.errors import BenchError, Error, InputError
@@ -47,6 +47,10 @@ class Outcome(Record):
 
 def check_point(config: Config, supplies: Supplies, track: Track = untracked) -> str:
     """Refuse a point that could not run. Returns its key: a hash of its settings and all that they name."""
+    if config.keep_iq and config.radio in PURE_RADIOS:
+        raise InputError(
+            f"A sweep keeps no runs of the {config.radio} radio. Leave out keep_iq, or use `testbed calibrate`."
+        )
     with _quiet():
         inputs = check_inputs(config, track, supplies)
     test = supplies.data(config.data, "Test", inputs.model.shape)

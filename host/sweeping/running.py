@@ -104,7 +104,9 @@ def _stored(folder: Run, keys: list[str]) -> dict[str, Outcome]:
 def _run(
     due: dict[str, Config], folder: Path, supplies: Supplies, workers: int | None, scheduler: str | None
 ) -> Generator[tuple[str, Outcome], None, None]:
-    pure = {key: config for key, config in due.items() if config.radio in PURE_RADIOS}
+    pure = {
+        key: config for key, config in due.items() if config.radio in PURE_RADIOS and not config.nodes.npu
+    }
     scratch = (folder / SCRATCH).absolute()
     shutil.rmtree(scratch, ignore_errors=True)  # A sweep that was killed leaves one run for each worker.
     if pure:

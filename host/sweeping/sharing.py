@@ -37,7 +37,7 @@ def shared_supplies() -> Supplies:
     @contextmanager
     def bench(config: Config, *others: Any, **named: Any) -> Iterator[Bench]:
         with open_bench(config, *others, **named) as opened:
-            if config.radio in PURE_RADIOS and not config.keep_iq:
+            if config.radio in PURE_RADIOS:
                 link = config.radio, config.channel, opened.pipeline.model.shape
                 opened = replace(opened, radio=_SharedRadio(opened.radio, link, captures))
             yield opened

@@ -41,6 +41,7 @@ def test_the_example_is_a_grid():
         ("[sweep]\nalpha = [0.2, 2]", "At alpha = 2: The setting alpha"),
         ("[sweep]\nalpha = [0.2, 0.001]", "At alpha = 0.001: 120 samples cannot certify"),
         ('[sweep]\nchannel = ["tdl-a", "tdl-z"]', "At channel.name = tdl-z: There is no channel"),
+        ("[sweep]\nkeep_iq = [true]", "keeps no runs"),
         ("[sweep]\nsamples = [120, 9000]", "At samples = 9000: Only"),
         (f"[sweep]\nseed = {list(range(101))}\ngamma = {list(range(100))}", "10,100 points"),
     ],

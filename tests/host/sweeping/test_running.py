@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+import socket
 import subprocess
 import sys
 import time
@@ -14,6 +15,7 @@ import pytest
 
 import host
 from host.sweeping.plot import plot_sweep
+from testbed.errors import BenchError, InputError
 from testbed.link.channel import STREET_CANYON, link_channel
 from testbed.sim import SimRadio
 from tests.host.conftest import TESTBED, run_testbed, strict_json
@@ -153,6 +155,17 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_table(swept, tmp_path):
         result = host.sweep(sweep_file(tmp_path, GRID), out=tmp_path / "out", scheduler=address)
         killing.result()
     assert result.table.read_bytes() == swept.table.read_bytes()
+
+
+def test_a_scheduler_that_is_not_there_is_named(tmp_path, monkeypatch):
+    pytest.importorskip("distributed")
+    monkeypatch.setattr("host.sweeping.cluster.CONNECT_SECONDS", 1)
+    file = sweep_file(tmp_path, GRID)
+    with pytest.raises(InputError, match="not a scheduler's address"):
+        host.sweep(file, out=tmp_path / "out", scheduler="http://127.0.0.1")
+    with socket.socket() as deaf, pytest.raises(BenchError, match="No Dask scheduler answers"):
+        deaf.bind(("127.0.0.1", 0))
+        host.sweep(file, out=tmp_path / "out", scheduler=f"tcp://127.0.0.1:{deaf.getsockname()[1]}")
 
 
 def test_the_plot_takes_names_as_text_and_a_sweep_with_no_result(swept, tmp_path):
