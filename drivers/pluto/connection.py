@@ -14,6 +14,10 @@ STATUS_REGISTER, UNDERFLOW, OVERFLOW = 0x80000088, 1, 4
 MAX_BUFFER_SAMPLES = 1 << 24
 BANDWIDTH = 1.5  # Sample rates, so that the analogue filters are flat across the signal.
 MAX_BANDWIDTH_HZ = 20e6
+WATCHED = {
+    "tx": ["tx_hardwaregain_chan0"],
+    "rx": ["rx_hardwaregain_chan0", "gain_control_mode_chan0", "loopback"],
+}
 
 
 class Connection:
@@ -93,18 +97,9 @@ class Connection:
             "gain_db": self._set("rx_hardwaregain_chan0", float(round(settings.rx_gain_db)), tolerance=0.01),
         }
 
-    def levels(self) -> tuple[Any, ...]:
-        """The settings that another program is likeliest to change under a run."""
-        names = (
-            "tx_lo",
-            "rx_lo",
-            "sample_rate",
-            "tx_hardwaregain_chan0",
-            "gain_control_mode_chan0",
-            "loopback",
-        )
-        values = [getattr(self._sdr, name) for name in names]
-        return *values, self._sdr.rx_hardwaregain_chan0 if "manual" in values else None
+    def levels(self, role: str) -> list[Any]:
+        """The settings of "tx" or "rx" that another program could change without costing any markers."""
+        return [getattr(self._sdr, name) for name in WATCHED[role]]
 
     def play(self, words: np.ndarray) -> None:
         """Repeat int16 [2 × sample], of which the DAC takes the top 12 bits."""

@@ -18,8 +18,8 @@ from drivers.pluto.connection import Connection
 from drivers.pluto.custody import sole_use, uninterrupted, unwinding_on_signals
 from drivers.pluto.settings import PlutoSettings
 from drivers.sides import TransportFault
+from drivers.words import from_words, to_words
 from testbed.errors import BenchError, Error
-from testbed.kernels import kernel
 
 FLAG_TRIALS, FLAG_TRIAL_SAMPLES = 3, 4_096
 EMULATED = "an emulated ADALM-Pluto (software, with no radio hardware)"
@@ -60,8 +60,8 @@ class Unit:
             assert self._connection
             yield self._connection
 
-    def require_unchanged(self) -> None:
-        if self._connection and self._connection.levels() != self._levels:
+    def require_unchanged(self, role: str) -> None:
+        if self._connection and self._connection.levels(role) != self._levels[role]:
             raise BenchError(
                 f"{self.name} has had its settings changed. Close the other program that controls it."
             )
@@ -121,7 +121,7 @@ class Unit:
         }
         if self.taken and taken != self.taken:
             raise BenchError(f"{self.name} came back with other settings. Restart it.")
-        self.taken, self._levels = taken, connection.levels()
+        self.taken, self._levels = taken, {role: connection.levels(role) for role in taken}
 
     def _drop(self, broken: bool) -> None:
         if self._connection:
@@ -172,14 +172,14 @@ class PlutoTransmitter:
         return self._unit.taken["tx"]
 
     def play(self, period: np.ndarray) -> None:
-        words = _dac_words(np.ascontiguousarray(period, np.complex64).view(np.float32))
+        words = to_words(np.ascontiguousarray(period, np.complex64).view(np.float32))
         with self._unit.connected() as connection:
             connection.play(words)
 
     def stop(self) -> None:
         with self._unit.connected() as connection:
             underflow = connection.stop()
-            self._unit.require_unchanged()
+            self._unit.require_unchanged("tx")
         if underflow:
             raise TransportFault("underflow", f"{self._unit.name} ran out of samples to send: an underflow.")
 
@@ -202,10 +202,10 @@ class PlutoReceiver:
     def capture(self, count: int) -> np.ndarray:
         with self._unit.connected() as connection:
             codes, overflow = connection.capture(count)
-            self._unit.require_unchanged()
+            self._unit.require_unchanged("rx")
         if len(codes) < 2 * count or (overflow and self.trusts_overflow):
             raise TransportFault("overflow", f"{self._unit.name} dropped received samples: an overflow.")
-        return _adc_values(codes).view(np.complex64)
+        return from_words(codes, CONVERTER_STEPS).view(np.complex64)
 
 
 @contextmanager
@@ -243,22 +243,3 @@ def _identify(uri: str, attributes: dict[str, str]) -> dict[str, Any]:
         "model": attributes.get("hw_model", ""),
         "firmware": attributes.get("fw_version", ""),
     }
-
-
-@kernel
-def _dac_words(values: np.ndarray) -> np.ndarray:
-    """int16 from float32 with full scale at 1. Full scale itself would wrap round to the negative end."""
-    words = np.empty(len(values), np.int16)
-    scale, limit = np.float32(1 << 15), np.float32((1 << 15) - 1)
-    for index in range(len(values)):
-        words[index] = np.int32(min(max(values[index] * scale, -limit), limit))
-    return words
-
-
-@kernel
-def _adc_values(codes: np.ndarray) -> np.ndarray:
-    """float32 with full scale at 1, from int16."""
-    values, step = np.empty(len(codes), np.float32), np.float32(1 / CONVERTER_STEPS)
-    for index in range(len(codes)):
-        values[index] = np.float32(codes[index]) * step
-    return values
