@@ -18,6 +18,8 @@ _COMMANDS = {
     "reproduce": "host.reproducing.running",
     "doctor": "host.checkup",
     "sound": "host.sounding",
+    "dry_run": "host.dry_running",
+    "export_nir": "host.nir_export",
     "export_sigmf": "host.sigmf_export",
     "virtual_pluto": "host.emulating",
 }

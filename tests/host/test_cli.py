@@ -104,3 +104,9 @@ def test_bad_input_gets_one_message_and_leaves_nothing(tmp_path, monkeypatch, ar
     result = CliRunner().invoke(main, arguments.split())
     assert result.exit_code == 2 and message in result.stderr.splitlines()[-1]
     assert not result.stdout and not (tmp_path / "runs").exists()
+
+
+def test_export_writes_a_runs_networks_and_says_what_is_missing(finished, tmp_path):
+    result = CliRunner().invoke(main, ["export", str(finished.run), "--nir", str(tmp_path)])
+    assert "NIR cannot carry:\n- " in result.stdout
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["decoder.nir", "encoder.nir"]
