@@ -83,8 +83,8 @@ def _fire(drive: np.ndarray, voltage: np.ndarray, neurons: tuple, gains: np.ndar
 
 
 @kernel
-def _add_rows(drive: np.ndarray, weights: np.ndarray, active: np.ndarray) -> None:
-    """Add the rows of the active inputs, eight at a time: those sum in 16 bits, at twice the speed."""
+def _add_rows(drive: np.ndarray, partial: np.ndarray, weights: np.ndarray, active: np.ndarray) -> None:
+    """Add the rows of the active inputs. Up to 256 sum in the 16 bits of `partial`, at twice the speed."""
     count, zeros = len(active), len(weights) - 1
     for first in range(0, count, 8):
         a = weights[active[first]]
@@ -95,8 +95,12 @@ def _add_rows(drive: np.ndarray, weights: np.ndarray, active: np.ndarray) -> Non
         f = weights[active[first + 5] if first + 5 < count else zeros]
         g = weights[active[first + 6] if first + 6 < count else zeros]
         h = weights[active[first + 7] if first + 7 < count else zeros]
-        for n in range(len(drive)):
-            drive[n] += i16(a[n] + b[n] + c[n] + d[n] + e[n] + f[n] + g[n] + h[n])
+        for n in range(len(partial)):
+            partial[n] += a[n] + b[n] + c[n] + d[n] + e[n] + f[n] + g[n] + h[n]
+        if first + 8 >= count or (first + 8) % 256 == 0:
+            for n in range(len(partial)):
+                drive[n] += partial[n]
+                partial[n] = 0
 
 
 @kernel
@@ -129,13 +133,14 @@ def _encode(
     frames, steps, width = len(bounds), bounds.shape[1] - 1, first.shape[1]
     spikes = np.zeros((frames, steps, len(second)), np.bool_)
     drive, voltage, ones = np.zeros(width, i32), np.empty(width, i32), np.ones(width, i16)
+    partial = np.zeros(width, i16)
     for frame in range(frames):
         hidden = room[frame % len(room)]
         voltage[:] = 0
         # There are no biases, so nothing fires after the last input.
         busy = np.searchsorted(bounds[frame], bounds[frame, steps])
         for step in range(busy):
-            _add_rows(drive, first, pixels[bounds[frame, step] : bounds[frame, step + 1]])
+            _add_rows(drive, partial, first, pixels[bounds[frame, step] : bounds[frame, step + 1]])
             _fire(drive, voltage, inner, ones, hidden[step])
         _read_out(hidden[:busy], second, outer, spikes[frame])
     return spikes
