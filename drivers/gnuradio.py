@@ -88,7 +88,7 @@ class Flowgraph:
         self._reader.begin(wanted)
         try:
             for first in range(0, len(stream), MESSAGE_SAMPLES):
-                self._push.send(stream[first : first + MESSAGE_SAMPLES], zmq.DONTWAIT, copy=False)
+                self._push.send(stream[first : first + MESSAGE_SAMPLES].data, zmq.DONTWAIT, copy=False)
         except zmq.Again:
             self._reader.end(0)
             raise self._fail("disconnect", "has gone") from None
@@ -175,7 +175,7 @@ def open_flowgraph(settings: FlowgraphSettings) -> Iterator[Flowgraph]:
             push.bind(settings.tx_address)  # GNU Radio's sources connect, and its sinks bind.
         except zmq.ZMQError as error:
             raise BenchError(
-                f"Cannot listen on {settings.tx_address}: {zmq.strerror(error.errno)}. Wait for the other run "
+                f"Cannot listen on {settings.tx_address}: {zmq.strerror(error.errno or 0)}. Wait for the other run "
                 "that uses the flowgraph, or change tx_address in [gnuradio]."
             ) from error
         pull.connect(settings.rx_address)

@@ -20,7 +20,7 @@ BLIND_STEP_DB = 15.0  # When there is nothing to measure by.
 
 @dataclass(frozen=True)
 class Reading:
-    """One probe at these gains. A figure that needs markers is None if none was read.
+    """One probe at these gains, if the radio tells them. A figure that needs markers is None if none was read.
 
     noise_dbfs: the receiver's output with nothing sent, DC apart.
     snr_db: of a unit pulse, from the receiver's own noise.
@@ -29,8 +29,8 @@ class Reading:
     trouble: why a calibration would stop, if it would.
     """
 
-    tx_gain_db: float
-    rx_gain_db: float
+    tx_gain_db: float | None
+    rx_gain_db: float | None
     noise_dbfs: float
     snr_db: float | None
     headroom_db: float
@@ -67,8 +67,8 @@ def read_levels(link: BurstLink) -> Reading:
     silence = link.listen(SILENT_SAMPLES)
     least = 1 / CONVERTER_STEPS
     return Reading(
-        tx_gain_db=link.transmitter.describe()["gain_db"],
-        rx_gain_db=link.receiver.describe()["gain_db"],
+        tx_gain_db=link.transmitter.describe().get("gain_db"),
+        rx_gain_db=link.receiver.describe().get("gain_db"),
         noise_dbfs=10 * math.log10(max(float(silence.var()), least**2 / 6)),
         snr_db=pulse_snr_db(heard.health),
         headroom_db=20 * math.log10(1 / max(float(np.abs(samples.view(np.float32)).max()), least)),
@@ -81,6 +81,7 @@ def read_levels(link: BurstLink) -> Reading:
 
 def better_gains(reading: Reading, target: Target, settings: PlutoSettings) -> PlutoSettings:
     """`settings` with the gains to try next. The transmitter sets the SNR, and the receiver the headroom."""
+    assert reading.tx_gain_db is not None and reading.rx_gain_db is not None
     if reading.headroom_db < 0.1:
         tx_step, headroom_db = -BLIND_STEP_DB * (reading.rx_gain_db <= MIN_RX_GAIN_DB), -BLIND_STEP_DB
     elif reading.snr_db is None:

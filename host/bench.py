@@ -8,7 +8,7 @@ from typing import Any
 
 from drivers.bursts import Discard
 from host.config import Config
-from host.npus import choose_npu, open_npu
+from host.npus import placed_npu
 from host.radios import open_radio
 from testbed.data.dataset import Dataset
 from testbed.data.digits import Digits
@@ -45,7 +45,7 @@ def open_bench(
 ) -> Iterator[Bench]:
     """The configured bench, until the block ends. `earlier` and `note` are for `open_radio`."""
     with (
-        open_npu(config.npu, model, config.loihi) as npu,
+        placed_npu(config.npu, model, config.loihi, config.nodes) as (npu, name),
         open_radio(config, model.shape, earlier, note) as radio,
     ):
-        yield Bench(Pipeline(model, config.link, npu), radio, choose_npu(config.npu, model, config.loihi))
+        yield Bench(Pipeline(model, config.link, npu), radio, name)

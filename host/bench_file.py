@@ -74,6 +74,8 @@ def anchored(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
     for key, names in (("data", ()), ("model", SHIPPED_MODELS)):
         if key in settings:
             settings[key] = anchor(settings[key], names)
+    if isinstance(nodes := settings.get("nodes"), dict) and "keys" in nodes:
+        settings["nodes"] = nodes | {"keys": anchor(nodes["keys"])}
     for key in settings.keys() & CHANNEL_TABLES:
         table = {"name": settings[key]} if isinstance(settings[key], str | Path) else settings[key]
         if isinstance(table, dict) and "name" in table:

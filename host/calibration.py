@@ -21,7 +21,7 @@ from testbed.errors import BenchError, InputError
 
 # What may change on resuming without changing what is measured. Data is checked by its content,
 # and a radio by its serial number.
-MOVABLE = {"data", "npu", "uri", "rx_uri", "resends"}
+MOVABLE = {"data", "npu", "uri", "rx_uri", "resends", "nodes"}
 CERTIFIABLE_AGAIN = {"alpha", "gamma"}
 
 
@@ -82,8 +82,8 @@ def resume(
 ) -> Calibration:
     """Finish a run from wherever it stopped, or return the certificate of a finished one.
 
-    `data` may give the data set's new place, `uri` and `rx_uri` the same Plutos' new addresses, and `npu`
-    another back end. On a finished run, another
+    `data` may give the data set's new place, `uri` and `rx_uri` the same Plutos' new addresses, `nodes`
+    other machines for the same parts, and `npu` another back end. On a finished run, another
     `alpha` or `gamma` certifies the stored batches again, with no radio, in a file beside the first.
     """
     began, folder = time.perf_counter(), Run.existing(Path(run))

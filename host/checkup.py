@@ -9,7 +9,7 @@ from drivers.levels import MIN_HEADROOM_DB, Reading, Target, better_gains, read_
 from drivers.pluto.finding import load_libiio
 from host.bench_file import load_config
 from host.config import SAMPLED_RADIOS, Config
-from host.npus import choose_npu
+from host.npus import choose_npu, placed_npu
 from host.radios import check_radio, open_link
 from host.records import Record
 from testbed.errors import BenchError, Error
@@ -50,7 +50,7 @@ def doctor(config: str | Path | None = None, **settings: Any) -> Checkup:
     if bench.radio not in SAMPLED_RADIOS:
         finding = f"The {bench.radio} radio needs no device. To check a Pluto, add --radio pluto."
         checks.append(Check(name="Device", status="note", finding=finding))
-    elif checks[-1].status == "ok":
+    elif checks[-1].status != "failed":
         try:
             with open_link(bench) as link:
                 for name, side in (("Transmitter", link.transmitter), ("Receiver", link.receiver)):
@@ -59,7 +59,7 @@ def doctor(config: str | Path | None = None, **settings: Any) -> Checkup:
             target = Target.of(bench.channel)
             checks += _levels(reading, target)
             if not target.suits(reading):
-                suggested = _search(bench, reading, target)
+                suggested = None if bench.radio == "gnuradio" else _search(bench, reading, target)
                 checks.append(_check("Gains", False, _advice(suggested, bench)))
         except BenchError as error:
             checks.append(_check("Device", False, str(error)))
@@ -83,7 +83,7 @@ def _installation(bench: Config) -> list[Check]:
         )
     ]
     try:
-        npu = choose_npu(bench.npu, load_model(bench.model), bench.loihi)
+        npu = _npu(bench)
         checks.append(_check("Networks", True, f"The model {bench.model} loads, and runs on the {npu} NPU."))
     except Error as error:
         checks.append(_check("Networks", False, str(error)))
@@ -94,11 +94,21 @@ def _installation(bench: Config) -> list[Check]:
             _check("libiio", True, f"Version {major}.{minor}, with pyadi-iio {version('pyadi-iio')}."),
         ]
     except BenchError as error:
-        needed = bench.radio in SAMPLED_RADIOS
+        needed = bench.radio.endswith("pluto") and not (bench.nodes.transmitter and bench.nodes.receiver)
         return [*checks, Check(name="libiio", status="failed" if needed else "note", finding=str(error))]
 
 
+def _npu(bench: Config) -> str:
+    model = load_model(bench.model)
+    if not bench.nodes.npu:
+        return choose_npu(bench.npu, model, bench.loihi)
+    with placed_npu(bench.npu, model, bench.loihi, bench.nodes) as (_, name):
+        return f"node's {name}"
+
+
 def _device(side: dict[str, Any]) -> str:
+    if "serial" not in side:
+        return f"It is {side['device']}, said to run at {side['sample_rate'] / 1e6:g} MS/s."
     return (
         f"It is {side['device']}, serial {side['serial']}, firmware {side['firmware']}, at "
         f"{side['frequency_hz'] / 1e6:,.3f} MHz, {side['sample_rate'] / 1e6:g} MS/s and {side['gain_db']:g} dB of gain."
@@ -161,6 +171,10 @@ def _search(bench: Config, reading: Reading, target: Target) -> Reading | None:
 
 
 def _advice(found: Reading | None, bench: Config) -> str:
+    if bench.radio == "gnuradio":
+        return (
+            "Change the gains in the flowgraph. If frames are lost, also raise latency_seconds in [gnuradio]."
+        )
     if found is None:
         return (
             f"No gains meet the target with tx_gain_db at or under the safe {bench.pluto.max_tx_gain_db:g}. "

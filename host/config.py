@@ -5,8 +5,10 @@ from typing import Any, Literal
 from pydantic import Field, model_validator
 
 from drivers.bursts import RESENDS
+from drivers.gnuradio import FlowgraphSettings
 from drivers.pluto.settings import PlutoSettings, Uri
 from drivers.virtual_pluto.settings import VirtualSettings
+from host.nodes.settings import SIDES, NodeSettings
 from host.npus import LoihiSettings, NpuName
 from testbed.settings import Architecture, ChannelSettings, LinkSettings, Settings, TrainingSettings
 
@@ -14,9 +16,9 @@ DEFAULT_SAMPLES = {"paper": 6_000, "replay": 2_000}
 # `paper` keeps the paper's receiver, which is what `LinkSettings` describes.
 REPLAY_RECEIVER = {"wake_steps": 6, "combine_paths": True, "sleep_again": True}
 # Their receivers have noise of their own, and their path has a gain to measure.
-SAMPLED_RADIOS = "virtual-pluto", "pluto"
+SAMPLED_RADIOS = "virtual-pluto", "pluto", "gnuradio"
 
-RadioName = Literal["loopback", "sim", "virtual-pluto", "pluto"]
+RadioName = Literal["loopback", "sim", "virtual-pluto", "pluto", "gnuradio"]
 
 
 class Power(Settings):
@@ -55,6 +57,8 @@ class Config(Settings):
     twin_channel: ChannelSettings = ChannelSettings()
     pluto: PlutoSettings = PlutoSettings()
     virtual_pluto: VirtualSettings = VirtualSettings()
+    gnuradio: FlowgraphSettings = FlowgraphSettings()
+    nodes: NodeSettings = NodeSettings()
     loihi: LoihiSettings = LoihiSettings()
     power: Power | None = None
     architecture: Architecture = Architecture()
@@ -65,9 +69,15 @@ class Config(Settings):
     def _dependent_defaults(cls, given: dict[str, Any]) -> dict[str, Any]:
         """The method chooses the receiver. The twin follows the real channel, but with another profile.
 
-        A URI chooses the Pluto. Where a room is the channel, no noise is added unless an SNR is asked for.
+        A URI, or a node for a side, chooses the Pluto. Where a room is the channel, no noise is added unless
+        an SNR is asked for.
         """
-        if given.get("uri") or given.get("rx_uri"):
+        nodes = given.get("nodes")
+        if (
+            given.get("uri")
+            or given.get("rx_uri")
+            or (isinstance(nodes, dict) and any(map(nodes.get, SIDES)))
+        ):
             given = {"radio": "pluto"} | given
         link, real, twin = (given.get(table, {}) for table in ("link", "channel", "twin_channel"))
         if isinstance(link, dict) and given.get("method") != "paper":

@@ -8,7 +8,7 @@ import numpy as np
 
 from host.bench import open_data
 from host.bench_file import load_config
-from host.npus import choose_npu, open_npu
+from host.npus import check_npu, placed_npu
 from host.probe import Probe
 from host.progress import log
 from host.raster import check_raster, draw_raster
@@ -70,7 +70,7 @@ def dry_run(
     request = load_config(config, settings | {"samples": samples})
     picture = None if raster is None else check_raster(Path(raster))
     model = load_model(request.model)
-    name = choose_npu(request.npu, model, request.loihi)
+    check_npu(request.npu, model, request.loihi, request.nodes)
     radio = SimRadio(link_channel(request.channel, model.shape))
     data = open_data(request.data, "Test", model.shape)
     pool = unseen(data, model.trained_on, track).indices
@@ -87,7 +87,7 @@ def dry_run(
 
     size = min(BATCH, batch_size(model.shape, request.link))
     batches = np.split(indices, range(size, len(indices), size))
-    with open_npu(request.npu, model, request.loihi) as npu:
+    with placed_npu(request.npu, model, request.loihi, request.nodes) as (npu, name):
         probe, outcomes = Probe(model, npu), []
         # One batch at a time, so that nothing competes with the back end while it is timed.
         for number, batch in enumerate(track(batches, len(batches), "Running the networks")):

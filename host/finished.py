@@ -62,7 +62,7 @@ class Finished:
 
     def covers(self, config: Config, radio: dict[str, Any]) -> bool:
         """Whether a bench, whose radio describes itself as `radio`, is the one that was certified."""
-        keys = "radio", "channel", "link", "virtual_pluto"
+        keys = "radio", "channel", "link", "virtual_pluto", "gnuradio"
         return radio == self.folder.radio() and all(
             getattr(config, key) == getattr(self.config, key) for key in keys
         )

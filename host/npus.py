@@ -1,19 +1,41 @@
 """Which NPU runs the spiking networks."""
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
 from typing import Literal
 
+from pydantic import Field
+
+from host.nodes.lease import CALL_SECONDS, leased
 from host.nodes.local import lava_installed, local_npu, loihi_installed
+from host.nodes.npu import RemoteNpu
+from host.nodes.pace import News, pace_of
+from host.nodes.settings import NodeSettings
 from host.progress import log
 from testbed.errors import InputError
 from testbed.networks.engine import Engine
 from testbed.networks.loihi_fit import LoihiSettings, loihi_fit
 from testbed.networks.model import Model
 from testbed.protocols import Npu
+from testbed.settings import Settings
 
 NpuName = Literal["auto", "lava", "lava-stock", "loihi", "native"]
 
 ADD_LAVA = "pip install --no-deps --ignore-requires-python lava-nc==0.10.0"
+
+
+class NpuRequest(Settings):
+    """What a controller asks of an NPU node."""
+
+    npu: NpuName
+
+
+class NpuFacts(Settings):
+    """The node's answer: what will run, and how long its Loihi may keep a run waiting."""
+
+    npu: NpuName
+    wait_seconds: float = Field(gt=0, le=1e6)
 
 
 def choose_npu(asked: NpuName, model: Model, loihi: LoihiSettings) -> str:
@@ -23,6 +45,17 @@ def choose_npu(asked: NpuName, model: Model, loihi: LoihiSettings) -> str:
             f"The model does not fit Loihi 2: {fit.describe()}. Train a smaller one, or raise chips in [loihi] "
             "if the board has more."
         )
+    return settle_npu(asked)
+
+
+def check_npu(asked: NpuName, model: Model, loihi: LoihiSettings, nodes: NodeSettings) -> None:
+    """Refuse an NPU that could not run here, before any work is done. A node answers for its own."""
+    if not nodes.npu:
+        choose_npu(asked, model, loihi)
+
+
+def settle_npu(asked: NpuName) -> NpuName:
+    """`choose_npu`, as far as it rests on what this machine has installed."""
     if asked not in ("auto", "native") and not lava_installed():
         raise InputError(f"Lava is not installed. Add it with `{ADD_LAVA}`, or use `--npu native`.")
     if asked == "loihi" and not loihi_installed():
@@ -43,3 +76,20 @@ def open_npu(asked: NpuName, model: Model, loihi: LoihiSettings) -> AbstractCont
     if name == "lava-stock":
         log.info("lava-stock simulates every step in Lava. `--npu lava` gives the same spikes much sooner.")
     return nullcontext(Engine(model)) if name == "native" else local_npu(model, name, loihi)
+
+
+@contextmanager
+def placed_npu(
+    asked: NpuName, model: Model, loihi: LoihiSettings, nodes: NodeSettings
+) -> Iterator[tuple[Npu, str]]:
+    """That NPU, here or on its node, and the name of what runs."""
+    if not nodes.npu:
+        with open_npu(asked, model, loihi) as npu:
+            yield npu, choose_npu(asked, model, loihi)
+        return
+    with leased(nodes.npu, "NPU", nodes, NpuRequest(npu=asked)) as (client, reply):
+        facts = reply.read(NpuFacts)
+        pace = pace_of(facts.npu, model.shape, LoihiSettings(wait_seconds=facts.wait_seconds))
+        # The network takes time too, and the node's own deadline, which can name a cause, must pass first.
+        pace = replace(pace, setup_seconds=pace.setup_seconds + CALL_SECONDS)
+        yield RemoteNpu(client, model, pace, News(facts.npu) if pace.step_seconds else None), facts.npu

@@ -11,7 +11,7 @@ import numpy as np
 from drivers.framing import SAMPLE_RATE, Layout
 from host.config import DEFAULT_SAMPLES, SAMPLED_RADIOS, Config
 from host.files import write_whole
-from host.npus import choose_npu
+from host.npus import check_npu
 from host.progress import log
 from host.radios import check_radio
 from host.records import Budget, Levels, Plan
@@ -50,7 +50,7 @@ def check_inputs(config: Config, track: Track, supplies: Supplies = FRESH) -> In
     """Open all that `config` names, and refuse whatever could not end in a certificate."""
     check_radio(config)
     model = supplies.model(config.model)
-    choose_npu(config.npu, model, config.loihi)
+    check_npu(config.npu, model, config.loihi, config.nodes)
     data_steps(model.shape, config.link)
     wake_code(model.shape, config.link)
     for channel in (config.channel, config.twin_channel):
@@ -141,7 +141,8 @@ def _budget(config: Config, model: Model, samples: int, candidates: int) -> Budg
     else:
         frames, frame_bytes = samples, 2 * lanes * chips + 17
     frame_samples = Layout(1, lanes, chips).period_samples
-    rate = config.pluto.sample_rate if config.radio in SAMPLED_RADIOS else SAMPLE_RATE
+    device = config.gnuradio if config.radio == "gnuradio" else config.pluto
+    rate = device.sample_rate if config.radio in SAMPLED_RADIOS else SAMPLE_RATE
     frame_bytes += config.keep_iq * round(RAW_BYTES * frame_samples)
     return Budget(
         frames=frames, airtime_seconds=frames * frame_samples / rate, disk_bytes=frames * frame_bytes

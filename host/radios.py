@@ -6,11 +6,12 @@ from typing import Any
 
 from drivers.bursts import BurstLink, Discard
 from drivers.loopback import LoopbackRadio
-from drivers.pluto.finding import load_libiio
-from drivers.pluto.unit import open_plutos
 from drivers.sampled import SampledRadio
-from drivers.virtual_pluto.server import virtual_plutos
 from host.config import SAMPLED_RADIOS, Config
+from host.nodes.keys import load_keys
+from host.nodes.radio import remote_sides
+from host.nodes.settings import SIDES
+from host.sides import check_sides, open_sides
 from testbed.errors import InputError
 from testbed.link.channel import link_channel
 from testbed.protocols import Radio
@@ -24,15 +25,12 @@ def check_radio(config: Config) -> None:
         raise InputError(
             "The sim radio has no samples to keep. Use --radio loopback, or leave out --keep-iq."
         )
-    if (
-        config.radio == "pluto"
-        and _units(config) == 2
-        and not (config.uri and config.rx_uri != config.uri and config.rx_uri)
-    ):
-        raise InputError(
-            "This bench has two Plutos, and each needs a URI of its own: --uri transmits and --rx-uri receives. "
-            "`testbed doctor --radio pluto` lists those on USB."
-        )
+    if config.radio in SAMPLED_RADIOS:
+        # A node that has both sides answers for its own URIs.
+        apart = config.nodes.transmitter != config.nodes.receiver
+        check_sides(config, SIDES[:1] if apart else _local_sides(config))
+    if config.nodes.keys and (config.nodes.npu or config.nodes.sides()):
+        load_keys(config.nodes.keys, "controller")
 
 
 @contextmanager
@@ -43,13 +41,11 @@ def open_link(config: Config) -> Iterator[BurstLink]:
             f"The {config.radio} radio has no path to measure. Choose --radio {' or '.join(SAMPLED_RADIOS)}."
         )
     check_radio(config)
-    load_libiio()
     with ExitStack() as stack:
-        uri, rx_uri = config.uri, config.rx_uri
-        if config.radio == "virtual-pluto":
-            servers = stack.enter_context(virtual_plutos(config.virtual_pluto, _units(config)))
-            uri, rx_uri = servers[0].uri, servers[-1].uri
-        yield BurstLink(*stack.enter_context(open_plutos(uri, rx_uri, config.pluto)), config.resends)
+        sides = stack.enter_context(open_sides(config, local)) if (local := _local_sides(config)) else {}
+        for address, names in config.nodes.sides().items():
+            sides |= stack.enter_context(remote_sides(config, address, names))
+        yield BurstLink(sides["transmitter"], sides["receiver"], config.resends)
 
 
 @contextmanager
@@ -70,5 +66,5 @@ def open_radio(
         radio.require_health()
 
 
-def _units(config: Config) -> int:
-    return 2 if config.rx_uri not in (None, config.uri) else config.pluto.units
+def _local_sides(config: Config) -> list[str]:
+    return [side for side in SIDES if not getattr(config.nodes, side)]

@@ -47,6 +47,11 @@ def describe_scope(config: Config, radio: dict[str, Any], data: str, samples: in
         f"and these link settings, for independent samples like the {samples:,} {data} that were sent. "
         "It holds on average over frames, not for each class or each channel."
     )
+    if config.radio == "gnuradio":
+        scope += (
+            " Whatever the flowgraph did, emulated or real, is counted here as the path and the receiver's own "
+            "noise. The testbed cannot read its blocks or settings, and the promise lapses if they change."
+        )
     if shared:
         scope += (
             " This certificate shares its captures with the run's first. Each is valid on its own, and γ may be "

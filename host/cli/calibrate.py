@@ -15,6 +15,7 @@ NOT_CERTIFIED = 3
 @options.uri
 @options.rx_uri
 @options.npu
+@options.nodes
 @options.data
 @click.option("--model", metavar="NAME|FILE", help="nmnist (default), or a file from `testbed train`.")
 @options.channel

@@ -11,6 +11,7 @@ from host.cli import FAILED, options
 @options.radio
 @options.uri
 @options.rx_uri
+@options.nodes
 @options.channel
 @options.as_json
 def doctor(as_json: bool, **settings: Any) -> None:

@@ -9,6 +9,7 @@ from testbed.errors import BenchError
 @click.command()
 @options.config
 @options.npu
+@options.nodes
 @options.data
 @click.option("--model", metavar="NAME|FILE", help="nmnist (default), or a file from `testbed train`.")
 @click.option("--samples", type=int, help="How many evaluation samples to run. Default: all.")

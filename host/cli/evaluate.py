@@ -12,6 +12,7 @@ from host.cli import options
 @options.uri
 @options.rx_uri
 @options.npu
+@options.nodes
 @click.option("--channel", metavar="NAME|FILE", help="Another channel.")
 @click.option("--samples", type=int, help="How many samples to send. Default: all.")
 @click.option("--seed", type=int, help="Another seed.")

@@ -23,6 +23,7 @@ DRIFT = 4
 @options.uri
 @options.rx_uri
 @options.npu
+@options.nodes
 @click.option("--channel", metavar="NAME|FILE", help="Another channel.")
 @click.option("--seed", type=int, help="Another seed.")
 @options.as_json

@@ -5,12 +5,22 @@ import click
 config = click.option(
     "--config", metavar="NAME|FILE", help="A shipped bench, or a TOML file. Options override it."
 )
-radio = click.option("--radio", metavar="NAME", help="loopback (default), sim, virtual-pluto or pluto.")
+radio = click.option(
+    "--radio", metavar="NAME", help="loopback (default), sim, virtual-pluto, pluto or gnuradio."
+)
 uri = click.option(
     "--uri", metavar="URI", help="The Pluto, as ip:HOST or usb:1.2.5. Default: the one on USB."
 )
 rx_uri = click.option(
     "--rx-uri", metavar="URI", help="A second Pluto, which receives what the first transmits."
+)
+nodes = click.option(
+    "--node",
+    "nodes",
+    metavar="PART=ADDRESS",
+    multiple=True,
+    callback=lambda context, option, given: _places(given),
+    help="transmitter, receiver or npu is at tcp://HOST:PORT, or is local. May be repeated.",
 )
 npu = click.option("--npu", metavar="NAME", help="auto (default), lava or native.")
 data = click.option("--data", metavar="PATH", help="An N-MNIST root. Default: the embedded, emulated digits.")
@@ -21,3 +31,8 @@ channel = click.option(
 )
 seed = click.option("--seed", type=int, help="Seed of all that is drawn or emulated. Default: 0.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object, and nothing else.")
+
+
+def _places(given: tuple[str, ...]) -> dict[str, str | None] | None:
+    pairs = (each.partition("=") for each in given)
+    return {part: None if address == "local" else address for part, _, address in pairs} or None

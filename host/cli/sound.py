@@ -10,6 +10,7 @@ from host.cli import options
 @click.option("--radio", metavar="NAME", help="pluto or virtual-pluto.")
 @options.uri
 @options.rx_uri
+@options.nodes
 @click.option("--out", metavar="FILE", default="channel.npz", help="A new file. Default: channel.npz.")
 @click.option("--links", type=int, default=256, help="Responses to measure, one a frame. Default: 256.")
 @options.as_json

@@ -55,7 +55,7 @@ def local_npu(model: Model, npu: str = "lava", loihi: LoihiSettings | None = Non
             worker = _Worker([npu, loihi.model_dump_json()], address, stack)
         except OSError as error:
             raise BenchError(f"Cannot start Lava's worker: {error}. {ADVICE}") from error
-        client = Client(address, "Lava's worker", worker.trouble, ADVICE)
+        client = Client(address, "Lava's worker", ADVICE, worker.trouble)
         stack.callback(client.close)
         stack.callback(worker.kill)  # Before the client closes, so that calls in other threads give up.
         yield RemoteNpu(client, model, pace_of(npu, model.shape, loihi), None if npu == "lava" else News(npu))

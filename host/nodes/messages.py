@@ -3,10 +3,10 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
-from pydantic import NonNegativeInt, ValidationError
+from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
 from testbed.errors import BenchError
 from testbed.settings import Settings
@@ -14,6 +14,8 @@ from testbed.settings import Settings
 VERSION = 1
 MAX_BYTES = 1 << 28  # The densest frame that the settings allow takes half of this.
 MAX_HEADER_BYTES = 1 << 16
+
+Fields = TypeVar("Fields", bound=BaseModel)
 
 
 class MessageError(BenchError):
@@ -30,15 +32,33 @@ class _Header(Settings):
     kind: str
     text: str
     arrays: dict[str, _Layout]
+    fields: dict[str, Any] = Field(default_factory=dict)
+    lease: str = ""
+    number: NonNegativeInt = 0
 
 
 @dataclass(frozen=True)
 class Message:
-    """A request, whose `kind` names an operation, or a reply: `done`, or `failed` with a reason in `text`."""
+    """A request, whose `kind` names an operation, or a reply: `done`, or `failed` with a reason in `text`.
+
+    fields: JSON values, to be read with `read`.
+    lease, number: whose request this is, and its place among theirs. A repeat has the same two.
+    """
 
     kind: str
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
     text: str = ""
+    fields: dict[str, Any] = field(default_factory=dict)
+    lease: str = ""
+    number: int = 0
+
+    def read(self, form: type[Fields]) -> Fields:
+        """The fields, which must be of this form."""
+        try:
+            return form.model_validate(self.fields)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise MessageError(f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}") from error
 
     def array(self, name: str, dtype: type, *shape: int | None) -> np.ndarray:
         """The array called `name`, which must be of this type and shape. `None` allows any length."""
@@ -55,7 +75,7 @@ class Message:
 
     def to_frames(self) -> list[Any]:
         layouts = {name: {"dtype": a.dtype.str, "shape": a.shape} for name, a in self.arrays.items()}
-        header = json.dumps({"version": VERSION, "kind": self.kind, "text": self.text, "arrays": layouts})
+        header = json.dumps(vars(self) | {"version": VERSION, "arrays": layouts})
         frames = [header.encode(), *(array.ravel().view(np.uint8) for array in self.arrays.values())]
         _check_size(frames)
         return frames
@@ -76,10 +96,10 @@ class Message:
                 name: np.frombuffer(frame, layout.dtype).reshape(layout.shape)
                 for (name, layout), frame in zip(header.arrays.items(), frames[1:], strict=True)
             }
-        except (ValueError, KeyError, TypeError, RecursionError) as error:
+        except (ValueError, OverflowError, KeyError, TypeError, RecursionError) as error:
             reason = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
             raise MessageError(f"the message is malformed ({reason})") from error
-        return cls(header.kind, arrays, header.text)
+        return cls(header.kind, arrays, header.text, header.fields, header.lease, header.number)
 
 
 def _check_size(frames: Sequence[Any]) -> None:

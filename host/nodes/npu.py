@@ -5,9 +5,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from host.nodes.calls import Client, Operation
+from host.nodes.calls import Client
 from host.nodes.messages import Message, MessageError
 from host.nodes.pace import News, Pace
+from host.nodes.server import Operation
 from testbed.data.events import SpikeTrains
 from testbed.networks.model import Model
 from testbed.protocols import Npu

@@ -30,7 +30,7 @@ class Pace:
 
 def pace_of(npu: str, shape: Architecture, loihi: LoihiSettings) -> Pace:
     """The stock graph is built anew for each call, and its processes meet at a barrier in every step."""
-    if npu == "lava":
+    if npu in ("lava", "native"):
         return Pace()
     setup = loihi.wait_seconds if npu == "loihi" else 30.0
     # The decoder's relays are dense too.

@@ -27,13 +27,14 @@ def main(npu: str, loihi: str, address: str) -> None:
         threading.Thread(target=_exit_with_any_child, args=[watch], daemon=True).start()
     # The slow imports come only now that the worker cannot be orphaned. They make little garbage.
     gc.disable()
-    from host.nodes.calls import serve
     from host.nodes.npu import NpuService
+    from host.nodes.server import dispatch, listen, serve
 
     service = NpuService(_builder(npu, loihi))
     gc.freeze()
     gc.enable()
-    serve(address, service.operations())
+    with listen(address) as socket:
+        serve(socket, partial(dispatch, service.operations()))
 
 
 def _builder(npu: str, loihi: str) -> Callable:

@@ -4,6 +4,7 @@ import shutil
 import uuid
 from collections import defaultdict
 from collections.abc import Generator, Hashable, Iterator
+from concurrent.futures import CancelledError
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -139,6 +140,8 @@ def _on_workers(
                 outcome = call.result()
             except BrokenProcessPool:
                 outcome = Outcome.failed(config, BenchError(DIED))
+            except CancelledError:
+                outcome = Outcome.failed(config, BenchError("The cluster's scheduler dropped it."))
             except Exception as error:
                 outcome = Outcome.failed(config, error)
             yield key, outcome

@@ -102,7 +102,7 @@ def test_a_mismatch_is_counted_and_fails_the_command(monkeypatch):
             return spikes
 
     monkeypatch.setattr(dry_running, "choose_npu", lambda *_: "lava")
-    monkeypatch.setattr(dry_running, "open_npu", lambda _, model, __: nullcontext(Faulty(model)))
+    monkeypatch.setattr("host.npus.open_npu", lambda _, model, __: nullcontext(Faulty(model)))
     result = invoke("--samples", 5)
     assert result.exit_code == 1
     assert "7 against native" in result.stdout
