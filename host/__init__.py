@@ -16,6 +16,8 @@ _COMMANDS = {
     "train": "host.training",
     "sweep": "host.sweeping.running",
     "reproduce": "host.reproducing.running",
+    "node": "host.nodes.node",
+    "make_keys": "host.nodes.keys",
     "doctor": "host.checkup",
     "sound": "host.sounding",
     "dry_run": "host.dry_running",
