@@ -53,19 +53,18 @@ class Estimates:
             **{name: float(axis[i]) for name, axis, i in zip(Grid._fields, self.grid, place, strict=True)}
         )
 
-    def around(self, thresholds: Thresholds) -> np.ndarray:
-        """[loss/energy/set size, low/high] at a λs, λw and λe of the grid, and any λd.
+    def near(self, thresholds: Thresholds) -> tuple[float, list[float]]:
+        """The grid's first λd at or above that of `thresholds`, or its last, and the loss, energy and set size there.
 
-        Scores tie too often to interpolate. Loss and set size are monotonic in λd, so the grid's values
-        on either side bound them. Beyond the grid's ends, the open bound is NaN.
+        The other three thresholds must be on the grid. Scores tie too often to interpolate λd.
         """
-        place = tuple(
+        place = [
             getattr(self.grid, name).tolist().index(getattr(thresholds, name)) for name in Grid._fields[:3]
-        )
-        below = np.searchsorted(self.grid.decide, thresholds.decide, side="right")
-        above = np.searchsorted(self.grid.decide, thresholds.decide) + 1
-        loss, size = (np.pad(table[place], 1, constant_values=np.nan) for table in (self.loss, self.set_size))
-        return np.array([loss[[above, below]], self.energy[place][[0, 0]], size[[below, above]]])
+        ]
+        index = np.searchsorted(self.grid.decide[:-1], thresholds.decide)
+        at = (*place, index)
+        means = self.loss[at], self.energy[(*place, 0)], self.set_size[at]
+        return float(self.grid.decide[index]), list(map(float, means))
 
 
 @dataclass(frozen=True)

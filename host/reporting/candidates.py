@@ -16,6 +16,7 @@ from host.reporting.charts import (
 )
 from host.reporting.evidence import Evidence
 from host.scope import percent
+from testbed.calibration.bounds import allowed_errors, binomial, hoeffding
 from testbed.calibration.pareto import pareto_front
 
 MARKERS = {"passed": ("o", BLUE, 5), "failed": ("X", RED, 7), "chosen": ("*", GREEN, 13)}
@@ -38,13 +39,14 @@ def pareto(evidence: Evidence) -> Chart:
     air = np.array([(v.measured.loss, v.measured.objective(certificate.gamma)) for v in certificate.tested])
 
     figure, (axes,) = panels(3.2)
-    axes.step(
-        loss[front], cost[front], where="post", color=ORANGE, marker=".", ms=3, label="twin's Pareto front"
-    )
+    axes.step(loss[front], cost[front], where="post", color=ORANGE, marker=".", ms=3, label="twin's front")
     for word, (marker, colour, size) in MARKERS.items():
         if (own := np.array(words) == word).any():
-            axes.plot(*air[own].T, marker, color=colour, ms=size, clip_on=False, label=f"on air: {word}")
+            axes.plot(*air[own].T, marker, color=colour, ms=size, clip_on=False, label=word)
     axes.axvline(certificate.alpha, color=GREY, ls="--", lw=1, label=f"α = {percent(certificate.alpha)}")
+    p_value, tests = (hoeffding, 1) if certificate.method == "paper" else (binomial, len(air))
+    allowed = allowed_errors(p_value, certificate.samples, certificate.alpha, certificate.delta / tests)
+    axes.axvline(allowed / certificate.samples, color=GREY, ls=":", lw=1, label="pass mark")
     right = min(1.15 * max(2 * certificate.alpha, air[:, 0].max(), loss[front[0]]), 1.02)
     top = 1.3 * max(air[:, 1].max(), np.interp(certificate.alpha / 2, loss[front], cost[front]), 1)
     axes.set(xlim=(0, right), ylim=(0, top), xlabel="Loss: answers that miss the true class")
@@ -60,30 +62,30 @@ def pareto(evidence: Evidence) -> Chart:
     caption = (
         f"The line is the least cost at each loss that the twin found among {loss.size:,} combinations of thresholds, "
         f"on {evidence.run.plan.twin_samples:,} samples of its own. The marks are the candidates as measured on air. "
-        "To pass, a loss must be far enough below α that chance cannot explain it."
+        f"The pass mark is {allowed:,} errors in {certificate.samples:,} samples: far enough below α that chance "
+        "is an unlikely explanation."
     )
     header = "point", "candidate", "sense", "wake", "decide", "stop", "loss", "cost"
-    return Chart("The twin's front and the candidates", caption, figure, header, rows)
+    return Chart("The twin's Pareto front, and the candidates on air", caption, figure, header, rows)
 
 
 def twin_against_air(evidence: Evidence) -> Chart:
-    certificate, config, predicted = evidence.run.certificate, evidence.run.config, evidence.predicted
-    air = np.array([[getattr(v.measured, name) for name in QUANTITIES] for v in certificate.tested])
+    certificate, config = evidence.run.certificate, evidence.run.config
+    decides, *sides = zip(*evidence.compared, strict=True)
+    predicted, air = (
+        np.array([[getattr(own, name) for name in QUANTITIES] for own in side]) for side in sides
+    )
     numbers = np.arange(1, len(air) + 1)
 
     figure, all_axes = panels(2.7, columns=3, left=0.6, top=0.6, wspace=0.3)
-    for axes, title, twin, own in zip(
-        all_axes, QUANTITIES.values(), predicted.swapaxes(0, 1), air.T, strict=True
-    ):
+    for axes, title, twin, own in zip(all_axes, QUANTITIES.values(), predicted.T, air.T, strict=True):
         if certificate.certified:
             axes.axvspan(
                 evidence.shown + 0.55, evidence.shown + 1.45, color=GREEN, alpha=0.15, lw=0, label="chosen"
             )
-        # A NaN breaks the line between one candidate's bounds and the next one's.
-        bounds = np.column_stack([twin, np.full(len(twin), np.nan)]).ravel()
-        axes.plot(numbers.repeat(3), bounds, "_-", color=ORANGE, ms=9, mew=1.6, clip_on=False, label="twin")
+        axes.plot(numbers, twin, "_", color=ORANGE, ms=10, mew=1.8, clip_on=False, label="twin")
         axes.plot(numbers, own, "o", color=BLUE, ms=4, clip_on=False, label="on air")
-        top = 1.15 * (np.nanmax([*bounds, *own]) or 1)
+        top = 1.15 * (max(*twin, *own) or 1)
         axes.set(title=title, xlabel="Candidate", xlim=(0.4, len(air) + 0.6), ylim=(0, top))
         in_integers(axes.xaxis, 9)
     in_percent(all_axes[0].yaxis)
@@ -96,11 +98,11 @@ def twin_against_air(evidence: Evidence) -> Chart:
     )
     if config.method == "replay":
         caption += (
-            " λd was set on air, so a bar spans the twin's values at its nearest λd on either side. It is tall "
-            "where many scores tie between the two."
+            " λd was set on air, so both are read at the next λd up on the twin's grid, and may differ a little "
+            "from the table."
         )
-    header = ["candidate", "verdict"]
-    header += [f"{name}_{source}" for name in QUANTITIES for source in ("twin_low", "twin_high", "air")]
+    header = ["candidate", "verdict", "decide"]
+    header += [f"{name}_{source}" for name in QUANTITIES for source in ("twin", "air")]
     values = np.dstack([predicted, air]).reshape(len(air), -1)
-    rows = [[*row[:2], *row[2]] for row in zip(numbers, verdicts(evidence), values, strict=True)]
+    rows = [[*row[:3], *row[3]] for row in zip(numbers, verdicts(evidence), decides, values, strict=True)]
     return Chart("Twin against air", caption, figure, header, rows)

@@ -10,11 +10,11 @@ from host.finished import Finished
 from host.methods import stored_outcomes, stored_transmission
 from host.records import Averages
 from host.runs import TWIN
-from host.sending import Arrays, Sender
+from host.sending import Sender
 from testbed.batches import Track
 from testbed.networks.engine import Engine
 from testbed.outcomes import Measured, Outcomes, Thresholds
-from testbed.pipeline import Pipeline, Transmission
+from testbed.pipeline import Pipeline
 from testbed.timeline import Timeline, follow
 from testbed.twin import Estimates, Grid
 
@@ -24,12 +24,12 @@ class Evidence:
     """A finished run, with one of its tested candidates in detail.
 
     shown: that candidate's position. It is the chosen one, or the cheapest to pass, or else the first.
-    predicted: [candidate, loss/energy/set size, low/high], the twin's bounds for each that was tested.
+    compared: for each tested candidate, a λd of the twin's grid, and the means there in the twin and on air.
     """
 
     run: Finished
     twin: Estimates
-    predicted: np.ndarray
+    compared: list[tuple[float, Averages, Averages]]
     shown: int
     thresholds: Thresholds
     labels: np.ndarray
@@ -39,19 +39,20 @@ class Evidence:
 
 
 def gather(run: Finished, track: Track) -> Evidence:
-    """Read the shown candidate's batches one at a time. It takes no data set, radio or Lava."""
+    """Read the batches one at a time. It takes no data set, radio or Lava."""
     certificate, config, tested = run.certificate, run.config, run.certificate.tested
     if certificate.certified:
         shown = [verdict.thresholds for verdict in tested].index(certificate.thresholds)
     else:
         costs = [v.measured.objective(certificate.gamma) if v.passed else math.inf for v in tested]
         shown = costs.index(min(costs))
-    thresholds = tested[shown].thresholds.thresholds()
+    settings = [verdict.thresholds.thresholds() for verdict in tested]
+    thresholds = settings[shown]
 
     arrays = run.folder.read_arrays(TWIN)
     try:
         twin = Estimates(Grid(*map(arrays.pop, Grid._fields)), **arrays)
-        predicted = np.array([twin.around(verdict.thresholds.thresholds()) for verdict in tested])
+        predicted = [twin.near(setting) for setting in settings]
     except (LookupError, TypeError, ValueError) as error:
         raise run.damaged("it lacks this run's candidates", TWIN) from error
 
@@ -60,13 +61,22 @@ def gather(run: Finished, track: Track) -> Evidence:
     # `paper` has a round for each candidate, and `replay` one round with a λs for each.
     number, row = (shown, 0) if config.method == "paper" else (0, shown)
 
-    def use(arrays: Arrays) -> Outcomes:
-        if config.method == "paper":
-            return stored_outcomes(arrays)
-        sent = stored_transmission(arrays)
-        return pipeline.replay(Transmission(sent.capture, sent.starts, sent.frames[[row]]), [thresholds])[0]
-
-    outcomes = Outcomes.join(sender.round(number, None, use, ", for the report"))
+    if config.method == "paper":
+        outcomes = Outcomes.join(sender.round(number, None, stored_outcomes, ", for the report"))
+        on_air = [verdict.measured for verdict in tested]
+    else:
+        batches = sender.round(
+            number,
+            None,
+            lambda batch: pipeline.replay(stored_transmission(batch), settings),
+            ", for the report",
+        )
+        replayed = list(map(Outcomes.join, zip(*batches, strict=True)))
+        outcomes = replayed[shown]
+        on_air = [
+            Averages.of(own.measure(sender.labels, decide))
+            for own, (decide, _) in zip(replayed, predicted, strict=True)
+        ]
     measured = outcomes.measure(sender.labels, thresholds.decide)
     if Averages.of(measured) != tested[shown].measured or (
         certificate.certified and Averages.of(measured) != certificate.measured
@@ -76,7 +86,10 @@ def gather(run: Finished, track: Track) -> Evidence:
     return Evidence(
         run=run,
         twin=twin if config.link.stop_early else twin.narrowed("stop", -1),
-        predicted=predicted,
+        compared=[
+            (decide, Averages(loss=loss, energy=energy, set_size=size), air)
+            for (decide, (loss, energy, size)), air in zip(predicted, on_air, strict=True)
+        ],
         shown=shown,
         thresholds=thresholds,
         labels=sender.labels,

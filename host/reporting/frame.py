@@ -45,6 +45,8 @@ def timeline(evidence: Evidence) -> Chart | None:
     for name, (times, antennas) in frame.impulses.items():
         sent.plot(times, antennas, "|", ms=4.5, mew=1.1, color=IMPULSE_COLOURS[name], label=name)
 
+    sent.margins(y=0.1)
+
     others = np.delete(frame.spikes, label, axis=1)
     trace(decoder, others.max(axis=1), color=GREY, label="best other")
     trace(decoder, frame.spikes[:, label], color=GREEN, lw=2, label=f"true class, {label}")

@@ -40,7 +40,9 @@ def render_page(evidence: Evidence, charts: dict[str, Chart], pictures: dict[str
         pictures={name: base64.b64encode(svg).decode() for name, svg in pictures.items()},
         radio=dict(_flattened(run.folder.read(BENCH, BenchRecord).model_dump(exclude={"npu"}))),
         resends=run.folder.resends(),
-        settings=dict(_flattened(run.config.model_dump(exclude=_unused(run.config.radio, certificate.npu)))),
+        settings=dict(
+            _flattened(run.config.model_dump(mode="json", exclude=_unused(run.config.radio, certificate.npu)))
+        ),
         percent=percent,
         levels=_levels,
     )
@@ -61,6 +63,7 @@ def _unused(radio: str, npu: str) -> set[str]:
     unused = {"architecture", "training", "alpha", "gamma", "samples"}
     unused |= set() if npu == "loihi" else {"loihi"}
     unused |= set() if radio == "virtual-pluto" else {"virtual_pluto"}
+    unused |= set() if radio == "gnuradio" else {"gnuradio"}
     return unused | (set() if radio.endswith("pluto") else {"pluto"})
 
 

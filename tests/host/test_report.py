@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from scipy.stats import binom
 
 import host
 from host.cli import main
@@ -56,6 +57,8 @@ def test_a_calibration_writes_a_report_that_needs_nothing_else(finished):
     page, energy = Page(finished.run / "report.html"), finished.certificate.measured.energy
     assert f"at least 90% of frames, with 95% confidence. {1 - energy / 60:.1%} saved" in page.text
     assert page.figures == FIGURES and not page.tags & {"script", "link"}
+    allowed = int(re.search(r"pass mark is (\d+) errors in 600", page.text)[1])
+    assert binom.cdf(allowed, 600, 0.1) <= 0.05 / 8 < binom.cdf(allowed + 1, 600, 0.1)
     for link in page.links:
         kind, picture = link.split(",")
         assert kind == "data:image/svg+xml;base64"
@@ -87,10 +90,11 @@ def test_a_moved_run_gives_the_same_report_and_tables_that_match_its_certificate
         [certificate.thresholds.wake, certificate.thresholds.decide, measured.energy + 10 * measured.set_size]
     )
     both = table(figures, "twin_against_air")
-    assert column(both, "loss_air").tolist() == [verdict.measured.loss for verdict in certificate.tested]
+    assert column(both, "energy_air").tolist() == [verdict.measured.energy for verdict in certificate.tested]
+    assert np.all(column(both, "loss_air") <= [verdict.measured.loss for verdict in certificate.tested])
     twin = Run(moved).read_arrays("twin.npz")
     place = tuple(twin[name] == float(chosen[name]) for name in ("sense", "wake", "stop"))
-    assert column(both, "energy_twin_low")[int(chosen["candidate"]) - 1] == twin["energy"][place].item()
+    assert column(both, "energy_twin")[int(chosen["candidate"]) - 1] == twin["energy"][place].item()
 
 
 def test_a_second_certificate_has_a_report_of_its_own(finished, run):

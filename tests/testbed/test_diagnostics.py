@@ -58,10 +58,10 @@ def test_coverage_has_exact_intervals_and_none_for_an_absent_class():
 
 
 @pytest.mark.parametrize(
-    ("decide", "loss", "size"),
-    [(2, [0.2, 0.2], [4, 4]), (1.5, [0.2, 0.5], [1, 4]), (np.inf, [np.nan, 0.2], [4, np.nan])],
+    ("decide", "expected"),
+    [(1, (1, [0.5, 7, 1])), (1.01, (2, [0.2, 7, 4])), (np.inf, (2, [0.2, 7, 4]))],
 )
-def test_the_twin_is_bounded_between_its_grid_points(decide, loss, size):
+def test_the_twin_is_read_at_its_next_threshold_up(decide, expected):
     grid = Grid(np.array([0.0]), np.array([0.5]), np.array([np.inf]), np.array([1.0, 2.0]))
     twin = Estimates(grid, *(np.reshape(table, (1, 1, 1, -1)) for table in ([0.5, 0.2], [7.0], [1.0, 4.0])))
-    np.testing.assert_array_equal(twin.around(Thresholds(0, 0.5, decide)), [loss, [7, 7], size])
+    assert twin.near(Thresholds(0, 0.5, decide)) == expected
