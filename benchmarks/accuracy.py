@@ -3,7 +3,7 @@
 import click
 import numpy as np
 
-from host.bench import open_data
+from host.datasets import open_data
 from testbed.data.selection import unseen
 from testbed.link.channel import NAMES, link_channel
 from testbed.live import send_live

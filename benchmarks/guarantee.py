@@ -12,8 +12,8 @@ import click
 import numpy as np
 from scipy.stats import binomtest
 
-from host.bench import open_data
 from host.bench_file import load_config
+from host.datasets import open_data
 from testbed.batches import LARGEST_BATCH, generator, map_batches, untracked
 from testbed.calibration.bounds import allowed_errors, binomial
 from testbed.calibration.replay import certify, cheapest
@@ -127,7 +127,7 @@ def main(data, alpha, samples, draws, repeats):
         sound &= consistent(found.any_setting, repeats, config.delta)
         caught |= not consistent(found.unsplit, repeats, config.delta)
     print(
-        f"Consistent with δ: {'yes' if sound else 'NO'}. The same check fails with δ not split: {'yes' if caught else 'no'}."
+        f"Consistent with δ: {'yes' if sound else 'NO'}. Fails with δ not split: {'yes' if caught else 'no'}."
     )
     sys.exit(not sound)
 

@@ -30,7 +30,8 @@ def main(data, radio):
             tested = host.evaluate(folder)
         frames, energy = baseline or (certificate.frames_on_air, tested.energy)
         print(
-            f"| {certificate.alpha} | {name} | {certificate.frames_on_air:,} | {frames / certificate.frames_on_air:.0f}x "
+            f"| {certificate.alpha} | {name} | {certificate.frames_on_air:,} "
+            f"| {frames / certificate.frames_on_air:.0f}x "
             f"| {tested.energy:.1f} | {energy / tested.energy:.1f}x | {tested.set_size:.2f} | {tested.loss:.1%} "
             f"| {tested.accuracy:.1%} |",
             flush=True,

@@ -9,7 +9,8 @@ import click
 import numpy as np
 
 import host
-from host.bench import open_bench, open_data
+from host.bench import open_bench
+from host.datasets import open_data
 from host.methods import by_replay
 from host.runs import Run
 from host.sending import Sender

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from snntorch_link import SnnTorchLink
 
-from host.bench import open_data
+from host.datasets import open_data
 from testbed.batches import LARGEST_BATCH
 from testbed.candidates import PAPER_GRID
 from testbed.data.selection import unseen

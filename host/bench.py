@@ -1,23 +1,17 @@
-"""The data, radio and NPU that a configuration names."""
+"""The radio and NPU that a configuration names."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from drivers.bursts import Discard
 from host.config import Config
 from host.npus import placed_npu
 from host.radios import open_radio
-from testbed.data.dataset import Dataset
-from testbed.data.digits import Digits
-from testbed.data.nmnist import NMnist, Part
-from testbed.data.selection import require_fit
 from testbed.networks.model import Model
 from testbed.pipeline import Pipeline
 from testbed.protocols import Radio
-from testbed.settings import Architecture
 
 
 @dataclass(frozen=True)
@@ -27,13 +21,6 @@ class Bench:
     pipeline: Pipeline
     radio: Radio
     npu: str
-
-
-def open_data(root: str | None, part: Part, shape: Architecture) -> Dataset:
-    """One part of the N-MNIST at `root`, or of the embedded digits, checked against a model's `shape`."""
-    data = Digits(part) if root is None else NMnist(Path(root), part)
-    require_fit(data, shape)
-    return data
 
 
 @contextmanager

@@ -49,7 +49,7 @@ def certify_plan(
         frames_on_air=sender.frames + discarded,
         radio=config.radio,
         npu=bench.npu,
-        scope=describe_scope(config, bench.radio, plan.data, plan.samples, shared),
+        scope=describe_scope(config, bench.radio, plan, shared),
         seconds={
             "twin": plan.twin_seconds,
             "on_air": sender.seconds,

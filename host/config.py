@@ -1,8 +1,8 @@
 """Everything that can be set, in a bench file or by an option."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field, InstanceOf, PlainSerializer, model_validator
 
 from drivers.bursts import RESENDS
 from drivers.gnuradio import FlowgraphSettings
@@ -10,7 +10,8 @@ from drivers.pluto.settings import PlutoSettings, Uri
 from drivers.virtual_pluto.settings import VirtualSettings
 from host.nodes.settings import SIDES, NodeSettings
 from host.npus import LoihiSettings, NpuName
-from testbed.settings import Architecture, ChannelSettings, LinkSettings, Settings, TrainingSettings
+from testbed.data.sources import Source
+from testbed.settings import Architecture, ChannelSettings, Clips, LinkSettings, Settings, TrainingSettings
 
 DEFAULT_SAMPLES = {"paper": 6_000, "replay": 2_000}
 # `paper` keeps the paper's receiver, which is what `LinkSettings` describes.
@@ -19,6 +20,12 @@ REPLAY_RECEIVER = {"wake_steps": 6, "combine_paths": True, "sleep_again": True}
 SAMPLED_RADIOS = "virtual-pluto", "pluto", "gnuradio"
 
 RadioName = Literal["loopback", "sim", "virtual-pluto", "pluto", "gnuradio"]
+# A program's samples are not stored, so a run holds this in their place.
+GIVEN_DATA = "<given by a program>"
+Data = Annotated[
+    Annotated[str, Field(min_length=1)] | InstanceOf[Source],
+    PlainSerializer(lambda data: data if isinstance(data, str) else GIVEN_DATA),
+]
 
 
 class Power(Settings):
@@ -41,8 +48,8 @@ class Config(Settings):
     keep_iq: bool = Field(False, description="Store the receiver's samples, for `testbed export`")
     npu: NpuName = Field("auto", description="What runs the spiking networks")
     model: str = Field("nmnist", min_length=1, description="A shipped model's name, or a file")
-    data: str | None = Field(
-        None, min_length=1, description="An N-MNIST root; without it, the embedded digits"
+    data: Data | None = Field(
+        None, description="A data set's folder or zip file; without it, the embedded digits"
     )
     method: Literal["replay", "paper"] = Field("replay", description="How candidates are tested on air")
     alpha: float = Field(0.1, gt=0, lt=1, description="The miscoverage to certify, α")
@@ -52,6 +59,7 @@ class Config(Settings):
     twin_samples: int = Field(6_000, ge=1, description="The most samples that the twin takes")
     shortlist: int = Field(8, ge=1, le=64, description="Settings that replay tests, m")
     seed: int = Field(0, ge=0, lt=1 << 63, description="Seed of everything that is emulated or drawn")
+    clips: Clips = Clips()
     link: LinkSettings = LinkSettings()
     channel: ChannelSettings = ChannelSettings()
     twin_channel: ChannelSettings = ChannelSettings()

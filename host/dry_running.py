@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from host.bench import open_data
 from host.bench_file import load_config
+from host.datasets import open_data
 from host.npus import check_npu, placed_npu
 from host.probe import Probe
 from host.progress import log
@@ -72,7 +72,7 @@ def dry_run(
     model = load_model(request.model)
     check_npu(request.npu, model, request.loihi, request.nodes)
     radio = SimRadio(link_channel(request.channel, model.shape))
-    data = open_data(request.data, "Test", model.shape)
+    data = open_data(request.data, "Test", model.shape, request.clips, track)
     pool = unseen(data, model.trained_on, track).indices
     if len(pool) < (samples or 1):
         raise InputError(

@@ -9,6 +9,7 @@ from host.records import Joules, Record
 from host.scope import describe_link
 from host.supplies import FRESH, Supplies
 from testbed.batches import Stream, Track, generator, untracked
+from testbed.calibration.blocks import block_numbers
 from testbed.live import send_live
 
 
@@ -46,20 +47,21 @@ def evaluate(
     finished = Finished.open(run)
     certificate, config = finished.certificate, finished.bench_config(settings | {"samples": samples})
     model = finished.folder.model()
-    data = supplies.data(config.data, "Test", model.shape)
+    data = supplies.data(config.data, "Test", model.shape, config.clips, track)
     pool = finished.unseen_samples(data, model, samples, track)
-    indices = generator(config.seed, Stream.EVALUATION).permutation(pool)[
-        : config.samples if samples else None
+    drawn = generator(config.seed, Stream.EVALUATION).permutation(len(pool.indices))[
+        : samples and config.samples
     ]
+    indices = pool.indices[drawn]
 
     thresholds = certificate.thresholds.thresholds()
     # The thresholds belong to the gain that the run froze, so the same bench keeps it.
     with supplies.bench(config, model, finished.folder.radio()) as bench:
         outcomes = send_live(bench.pipeline, bench.radio, data, indices, thresholds, config.seed, track)
         radio = bench.radio.describe()
-    measured = outcomes.measure(data.labels[indices], thresholds.decide)
+    measured = outcomes.measure(data.labels[indices], thresholds.decide, block_numbers(pool.hashes[drawn, 2]))
     return Evaluation(
-        samples=measured.samples,
+        samples=len(indices),
         loss=measured.loss,
         energy=measured.energy,
         set_size=measured.set_size,

@@ -14,7 +14,7 @@ from host.records import Certificate, Plan
 from host.runs import CERTIFICATE, SAMPLES, Run
 from testbed.batches import Track
 from testbed.data.dataset import Dataset
-from testbed.data.selection import unseen
+from testbed.data.selection import Pool, marks, unseen
 from testbed.errors import InputError
 from testbed.networks.model import Model
 
@@ -67,11 +67,11 @@ class Finished:
             getattr(config, key) == getattr(self.config, key) for key in keys
         )
 
-    def unseen_samples(self, data: Dataset, model: Model, wanted: int | None, track: Track) -> np.ndarray:
-        """The indices of all samples of `data` that neither the model nor the run has seen."""
+    def unseen_samples(self, data: Dataset, model: Model, wanted: int | None, track: Track) -> Pool:
+        """All samples of `data` that neither the model nor the run has seen."""
         used = self.folder.read_arrays(SAMPLES)
         pool = unseen(
-            data, np.concatenate([model.trained_on, used["hashes"][:, 0], used["twin_fingerprints"]]), track
+            data, np.concatenate([model.trained_on, marks(used["hashes"]), used["twin_fingerprints"]]), track
         )
         counted = (
             f"{len(pool.indices):,} {data.description} are unseen, leaving out {pool.seen:,} used in training "
@@ -82,7 +82,7 @@ class Finished:
                 f"Only {counted}. Bring other recordings with --data{', or lower --samples' * bool(wanted)}."
             )
         log.info(f"{counted}.")
-        return pool.indices
+        return pool
 
     def _follows_plan(self) -> bool:
         certificate, plan = self.certificate, self.plan

@@ -7,8 +7,9 @@ import numpy as np
 
 from host.bench import Bench
 from host.config import Config
+from host.planning import require_enough
 from host.sending import Arrays, Sender
-from testbed.calibration.bounds import allowed_errors, binomial, hoeffding, require_samples
+from testbed.calibration.bounds import allowed_errors, hoeffding
 from testbed.calibration.replay import certify, cheapest
 from testbed.calibration.sequence import Tested, choose_in_sequence
 from testbed.data.events import Events
@@ -31,8 +32,8 @@ def by_paper(sender: Sender, config: Config, candidates: list[Thresholds]) -> tu
 
     Returns those that were tested, and which of them is chosen.
     """
-    require_samples(hoeffding, len(sender.labels), config.alpha, config.delta)
-    allowed = allowed_errors(hoeffding, len(sender.labels), config.alpha, config.delta)
+    require_enough(config, sender.independent, len(sender.labels), len(candidates))
+    allowed = allowed_errors(hoeffding, sender.independent, config.alpha, config.delta)
     results: list[Result] = []
 
     def send_next() -> Tested:
@@ -47,7 +48,7 @@ def by_paper(sender: Sender, config: Config, candidates: list[Thresholds]) -> tu
         batches = sender.round(
             number, send, stored_outcomes, f", candidate {number + 1} of {len(candidates)}"
         )
-        measured = Outcomes.join(batches).measure(sender.labels, thresholds.decide)
+        measured = Outcomes.join(batches).measure(sender.labels, thresholds.decide, sender.blocks)
         results.append(Result(thresholds, measured, measured.errors <= allowed))
         return Tested(measured.errors, measured.objective(config.gamma))
 
@@ -59,7 +60,7 @@ def by_replay(sender: Sender, config: Config, settings: list[Thresholds]) -> tup
 
     Returns all of them, and which is chosen: None if answering every class would cost no more.
     """
-    require_samples(binomial, len(sender.labels), config.alpha, config.delta, len(settings))
+    require_enough(config, sender.independent, len(sender.labels), len(settings))
     sense = np.array([setting.sense for setting in settings])
     offline = Pipeline(sender.model, config.link, Engine(sender.model))
 
@@ -78,10 +79,12 @@ def by_replay(sender: Sender, config: Config, settings: list[Thresholds]) -> tup
         )
 
     outcomes = list(map(Outcomes.join, zip(*sender.round(0, send, use, ""), strict=True)))
-    trials = [own.trial(sender.labels, config.gamma) for own in outcomes]
+    trials = [own.trial(sender.labels, config.gamma, sender.blocks) for own in outcomes]
     levels = certify(trials, config.alpha, config.delta)
     results = [
-        Result(setting._replace(decide=level), own.measure(sender.labels, level), level < math.inf)
+        Result(
+            setting._replace(decide=level), own.measure(sender.labels, level, sender.blocks), level < math.inf
+        )
         for setting, own, level in zip(settings, outcomes, levels, strict=True)
     ]
     return results, cheapest(trials, levels, fallback=config.gamma * sender.model.shape.classes)

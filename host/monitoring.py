@@ -5,9 +5,10 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from host.bench import open_bench, open_data
+from host.bench import open_bench
 from host.bench_file import override
 from host.config import Config
+from host.datasets import open_data
 from host.finished import Finished
 from host.progress import log
 from host.records import Averages, Record
@@ -73,8 +74,8 @@ def monitor(
         )
     stretches = _stretches(config, frames, snr_drop, drop_after)
     model, thresholds = finished.folder.model(), certificate.thresholds.thresholds()
-    data = open_data(config.data, "Test", model.shape)
-    pool = finished.unseen_samples(data, model, None, track)
+    data = open_data(config.data, "Test", model.shape, config.clips, track)
+    pool = finished.unseen_samples(data, model, None, track).indices
     watch = Watch(thresholds.decide, certificate.alpha, adapt)
 
     for own, first, end in stretches:

@@ -56,6 +56,7 @@ class Plan(Record):
     format: int = FORMAT
     request: str  # The request's digest, so that α and δ cannot change under the plan.
     samples: int
+    blocks: int  # How many of the samples are independent.
     batch_size: int
     candidates: list[Levels]
     budget: Budget

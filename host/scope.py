@@ -3,6 +3,7 @@
 from typing import Any
 
 from host.config import Config
+from host.records import Plan
 from testbed.link.channel import NAMES
 from testbed.settings import ChannelSettings
 
@@ -10,6 +11,10 @@ from testbed.settings import ChannelSettings
 def percent(share: float) -> str:
     """Without rounding, since a promise is made of it."""
     return f"{100 * share:.10g}%"
+
+
+def count_samples(samples: int, blocks: int, data: str) -> str:
+    return f"{samples:,} {data}" if samples == blocks else f"{samples:,} clips of {blocks:,} {data}"
 
 
 def describe_link(channel: ChannelSettings, radio: dict[str, Any]) -> str:
@@ -32,7 +37,7 @@ def describe_link(channel: ChannelSettings, radio: dict[str, Any]) -> str:
     )
 
 
-def describe_scope(config: Config, radio: dict[str, Any], data: str, samples: int, shared: bool) -> str:
+def describe_scope(config: Config, radio: dict[str, Any], plan: Plan, shared: bool) -> str:
     """The link, what the promise extends to, and what it does not."""
     if config.channel.name == "none":
         channels = "the channel states met while calibrating, and no others"
@@ -42,9 +47,10 @@ def describe_scope(config: Config, radio: dict[str, Any], data: str, samples: in
         channels = "links drawn from that same list"
     if config.channel.name != "none" and "path_gain" in radio:
         channels += ", over the path between the radios as it was while calibrating"
+    sent = count_samples(plan.samples, plan.blocks, plan.data)
     scope = (
         f"{describe_link(config.channel, radio)} The promise covers {channels}, at that SNR, with this model "
-        f"and these link settings, for independent samples like the {samples:,} {data} that were sent. "
+        f"and these link settings, for independent samples like the {sent} that were sent. "
         "It holds on average over frames, not for each class or each channel."
     )
     if config.radio == "gnuradio":
@@ -52,6 +58,8 @@ def describe_scope(config: Config, radio: dict[str, Any], data: str, samples: in
             " Whatever the flowgraph did, emulated or real, is counted here as the path and the receiver's own "
             "noise. The testbed cannot read its blocks or settings, and the promise lapses if they change."
         )
+    if plan.blocks < plan.samples:
+        scope += " Each recording counts once, by the mean over its clips, however many it has."
     if shared:
         scope += (
             " This certificate shares its captures with the run's first. Each is valid on its own, and γ may be "

@@ -12,13 +12,15 @@ from typing import TypeVar
 import numpy as np
 
 from drivers.bursts import Discard
-from host.bench import Bench, open_bench, open_data
+from host.bench import Bench, open_bench
 from host.config import Config
+from host.datasets import open_data
 from host.planning import Inputs, channel_digest
 from host.raw import Tap, write_raw
 from host.records import BenchRecord, Plan, Resend, Resends
 from host.runs import BATCHES, BENCH, CERTIFICATE, PLAN, RESENDS, SAMPLES, Run
 from testbed.batches import Stream, Track, generator, map_batches
+from testbed.calibration.blocks import block_numbers
 from testbed.data.dataset import Dataset
 from testbed.data.events import Events
 from testbed.data.selection import unseen
@@ -37,6 +39,7 @@ EXAMPLE = "example_"  # Begins the names of the arrays that a round's first batc
 class Sender:
     """Opens the bench, into `stack`, only if a batch is missing. A run that has its certificate sends nothing.
 
+    labels, blocks: [sample], as `Outcomes.measure` takes them. `independent` counts the blocks.
     frames, lost: frames in the batches met so far, and those of them that the radio lost.
     seconds: how long those batches took on air, whenever that was.
     """
@@ -48,6 +51,8 @@ class Sender:
         self._stack, self._track, self._lock = stack, track, threading.Lock()
         self._samples, self._plan_digest = run.read_arrays(SAMPLES), run.digest(PLAN)
         self.model, self.labels = run.model(), self._samples["labels"]
+        self.blocks = block_numbers(self._samples["hashes"][:, 2])
+        self.independent = plan.blocks
         self.bench: Bench | None = None
         self.frames = self.lost = 0
         self._spans: list[tuple[float, float]] = []
@@ -157,15 +162,17 @@ class Sender:
 
     def _find_samples(self) -> tuple[Dataset, np.ndarray]:
         """The planned samples in the data set as it is now, by content."""
-        data = open_data(self._config.data, "Train", self.model.shape)
+        data = open_data(self._config.data, "Train", self.model.shape, self._config.clips, self._track)
         pool = unseen(data, self.model.trained_on, self._track)
-        present = zip(map(tuple, pool.hashes.tolist()), data.labels[pool.indices].tolist(), strict=True)
+        present = zip(
+            map(tuple, pool.hashes[:, :2].tolist()), data.labels[pool.indices].tolist(), strict=True
+        )
         index_of = dict(zip(present, pool.indices.tolist(), strict=True))
-        planned = zip(map(tuple, self._samples["hashes"].tolist()), self.labels.tolist(), strict=True)
+        planned = zip(map(tuple, self._samples["hashes"][:, :2].tolist()), self.labels.tolist(), strict=True)
         indices = np.array([index_of.get(sample, -1) for sample in planned])
         if len(gone := np.flatnonzero(indices < 0)):
             raise InputError(
-                f"The data set {self._config.data or 'of embedded digits'} has changed since the plan: "
+                f"The data set {self._config.model_dump()['data'] or 'of embedded digits'} has changed since the plan: "
                 f"{len(gone):,} planned recordings are missing or different, among them number "
                 f"{self._samples['numbers'][gone[0]]} of class {self.labels[gone[0]]}. "
                 "Restore it, give its new place with --data, or start a new run."

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import NamedTuple
 
-from host.bench import Bench, open_bench, open_data
+from host.bench import Bench, open_bench
+from host.datasets import open_data
 from testbed.data.dataset import Dataset
 from testbed.networks.model import Model, load_model
 from testbed.twin import Twin

@@ -1,25 +1,31 @@
 """`testbed train`: train, quantise and save a model."""
 
 import importlib.util
+import math
 import pickle
 import statistics
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from host.bench import open_data
 from host.bench_file import load_config
+from host.datasets import open_training_data
 from host.files import whole_file, write_whole
 from host.progress import log
 from host.records import Record
-from testbed.batches import Track, untracked
-from testbed.data.selection import unseen
+from host.scope import count_samples
+from testbed.batches import Stream, Track, generator, untracked
+from testbed.data.dataset import Dataset
+from testbed.data.selection import Pool, marks, unseen
 from testbed.errors import InputError
 from testbed.link.waveform import data_steps
 
 if TYPE_CHECKING:
     from testbed.networks.training import Trainer
+
+HOLD_OUT = 0.2  # N-MNIST's share in the paper.
 
 
 class Trained(Record):
@@ -37,11 +43,13 @@ def train(
     config: str | Path | None = None,
     *,
     recordings: tuple[int, int] | None = None,
+    hold_out: float | None = None,
     track: Track = untracked,
     **settings: Any,
 ) -> Trained:
     """Train on the data's `Train` part, or on its `recordings` numbered first to last, and save the model as `out`.
 
+    The share `hold_out` is left for calibration: by default a fifth, or none of `recordings`.
     `config` and `settings` are as for `calibrate`; `architecture`, `training`, `link`, `data` and `seed` matter.
     A checkpoint is kept beside `out` after each epoch, and the same call carries on from it.
     """
@@ -51,20 +59,17 @@ def train(
         raise InputError(
             "Training needs torch. Use `uv run --extra train testbed train`, or `pip install torch`."
         )
+    if hold_out is not None and not 0 <= hold_out < 1:
+        raise InputError(f"--hold-out is a share, at least 0 and below 1, but it is {hold_out}.")
     if out.exists():
         raise InputError(f"{out} exists, and a model is never overwritten. Choose another --out.")
     data_steps(request.architecture, request.link)
-    data = open_data(request.data, "Train", request.architecture)
-    first, last = recordings or (-np.inf, np.inf)
-    pool = unseen(
-        data, np.zeros(0, np.uint64), track, np.flatnonzero((first <= data.numbers) & (data.numbers <= last))
+    data, shape = open_training_data(request, track)
+    pool = _training_pool(data, recordings, hold_out, request.seed, track)
+    log.info(
+        f"Training on {count_samples(len(pool.indices), pool.blocks, data.description)}: {shape.classes} classes, "
+        f"{shape.width} × {shape.height} pixels as {shape.inputs:,} inputs, {shape.step_us:,} µs a step."
     )
-    if not len(pool.indices):
-        raise InputError(f"None of the {data.description} is numbered {first} to {last}. Check --recordings.")
-    if recordings is None:
-        log.info(
-            "Training on every Train recording leaves none to calibrate on. To keep some, use --recordings."
-        )
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -72,9 +77,9 @@ def train(
 
     from testbed.networks.training import Trainer
 
-    shape, epochs = request.architecture, request.training.epochs
+    epochs = request.training.epochs
     trainer = Trainer(
-        data, np.sort(pool.indices), pool.hashes[:, 0], shape, request.link, request.training, request.seed
+        data, np.sort(pool.indices), marks(pool.hashes), shape, request.link, request.training, request.seed
     )
     checkpoint, accuracy = out.with_name(f"{out.name}.checkpoint"), None
     if checkpoint.exists():
@@ -91,6 +96,21 @@ def train(
     return Trained(
         model=out, samples=len(pool.indices), epochs=epochs, accuracy=accuracy, device=str(trainer.device)
     )
+
+
+def _training_pool(
+    data: Dataset, recordings: tuple[int, int] | None, hold_out: float | None, seed: int, track: Track
+) -> Pool:
+    first, last = recordings or (-np.inf, np.inf)
+    pool = unseen(
+        data, np.zeros(0, np.uint64), track, np.flatnonzero((first <= data.numbers) & (data.numbers <= last))
+    )
+    if not len(pool.indices):
+        raise InputError(f"None of the {data.description} is numbered {first} to {last}. Check --recordings.")
+    share = (0 if recordings else HOLD_OUT) if hold_out is None else hold_out
+    kept = np.sort(pool.split(math.ceil(pool.blocks * (1 - share)), generator(seed, Stream.SPLIT, 1))[0])
+    log.info(f"Holding out {len(data.labels) - len(kept):,} samples, for calibration.")
+    return replace(pool, indices=pool.indices[kept], hashes=pool.hashes[kept])
 
 
 def _save(trainer: "Trainer", checkpoint: Path) -> None:

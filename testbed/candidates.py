@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from testbed.batches import Track, untracked
-from testbed.calibration.bounds import allowed_errors, binomial
+from testbed.calibration.bounds import PValue, allowed_errors, binomial
 from testbed.calibration.pareto import NEAR_ALPHA, pareto_front, shortlist
 from testbed.outcomes import TIE_MARGIN, Thresholds
 from testbed.twin import Estimates, Grid, Twin
@@ -36,9 +36,9 @@ def paper_candidates(estimates: Estimates, gamma: float) -> list[Thresholds]:
     )
 
 
-def replay_level(samples: int, alpha: float, delta: float, count: int) -> float:
+def replay_level(samples: int, alpha: float, delta: float, count: int, p_value: PValue = binomial) -> float:
     """The highest loss that passes on air when δ is split over `count` settings."""
-    return allowed_errors(binomial, samples, alpha, delta / count) / samples
+    return allowed_errors(p_value, samples, alpha, delta / count) / samples
 
 
 def replay_settings(

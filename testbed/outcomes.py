@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from testbed.calibration.blocks import block_means
 from testbed.calibration.replay import Trial
 from testbed.link.decision import prediction_sets
 from testbed.link.gating import WAKE_UPS
@@ -31,10 +32,13 @@ ALWAYS_ON = Thresholds(-math.inf, -math.inf)  # Both detectors bypassed.
 
 @dataclass(frozen=True)
 class Measured:
-    """Averages over samples: miscoverage, receiver-on steps, classes in a set, top-1, and wake-up shares."""
+    """Averages over samples: miscoverage, receiver-on steps, classes in a set, top-1, and wake-up shares.
+
+    Where samples come in blocks, each block is one of the `samples`, and its mean loss is its share of the `errors`.
+    """
 
     samples: int
-    errors: int
+    errors: float
     energy: float
     set_size: float
     accuracy: float
@@ -70,21 +74,22 @@ class Outcomes(NamedTuple):
         """bool [sample]."""
         return np.isnan(self.scores[:, 0])
 
-    def measure(self, labels: np.ndarray, decide: float) -> Measured:
+    def measure(self, labels: np.ndarray, decide: float, blocks: np.ndarray | None = None) -> Measured:
         """The averages at λd = `decide`. Top-1 gives a tie to the lowest class, and a lost frame to none."""
         sets = prediction_sets(self.scores, decide)
         right = (self.scores.argmin(axis=1) == labels) & ~self.lost
+        missed = block_means(~sets[np.arange(len(labels)), labels], blocks)
         shares = np.bincount(self.wake_ups, minlength=len(WAKE_UPS)) / len(labels)
         return Measured(
-            samples=len(labels),
-            errors=len(labels) - int(sets[np.arange(len(labels)), labels].sum()),
-            energy=float(self.energy.mean()),
-            set_size=np.count_nonzero(sets) / len(labels),
-            accuracy=float(right.mean()),
+            samples=len(missed),
+            errors=missed.sum().item(),
+            energy=float(block_means(self.energy, blocks).mean()),
+            set_size=float(block_means(sets @ np.ones(sets.shape[1]), blocks).mean()),
+            accuracy=float(block_means(right, blocks).mean()),
             wake_ups=dict(zip(WAKE_UPS, shares.tolist(), strict=True)),
         )
 
-    def trial(self, labels: np.ndarray, gamma: float) -> Trial:
+    def trial(self, labels: np.ndarray, gamma: float, blocks: np.ndarray | None = None) -> Trial:
         """These outcomes as the statistics see them: the λd that each sample needs, and what a λd costs."""
         needed = self.scores[np.arange(len(labels)), labels] + TIE_MARGIN
-        return Trial(needed, lambda decide: self.measure(labels, decide).objective(gamma))
+        return Trial(needed, lambda decide: self.measure(labels, decide, blocks).objective(gamma), blocks)

@@ -1,10 +1,12 @@
 """Every size and duration of the link. Defaults are the paper's, where it gives one."""
 
+import re
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 MAX_INPUTS = 65_535  # A pixel's index is 16 bits wide.
+MAX_SIDE = 4_096
 MAX_STEPS = 1_024
 MAX_TAPS = 512
 
@@ -17,12 +19,36 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
+class Clips(Settings):
+    """How samples are cut from longer recordings. A recording's clips stay together, and count as one block."""
+
+    cut_us: int | None = Field(None, ge=1, le=2_000_000_000, description="Cut each file into clips this long")
+    recording_pattern: str | None = Field(
+        None, description="A regular expression that finds the recording's name in a clip's file name"
+    )
+
+    @model_validator(mode="after")
+    def _compiles(self) -> "Clips":
+        try:
+            re.compile(self.recording_pattern or "")
+        except re.error as error:
+            raise ValueError(f"recording_pattern is not a regular expression: {error}") from error
+        return self
+
+
 class Architecture(Settings):
     """What is fixed once a model is trained."""
 
-    width: int = Field(34, ge=1, description="Sensor columns")
-    height: int = Field(34, ge=1, description="Sensor rows")
+    width: int = Field(34, ge=1, le=MAX_SIDE, description="Sensor columns")
+    height: int = Field(34, ge=1, le=MAX_SIDE, description="Sensor rows")
+    downsample: int = Field(
+        1, ge=1, le=MAX_SIDE, description="Side of the square of pixels that is one input"
+    )
     classes: int = Field(10, ge=2, le=1_000, description="Classes, C")
+    class_names: tuple[str, ...] = Field(
+        (), description="The classes' folders in order; without it, 0, 1, 2 …"
+    )
+    start_us: int = Field(0, ge=0, le=2_000_000_000, description="Where in a recording the signal begins")
     step_us: int = Field(7_500, ge=1, le=2_000_000, description="Microseconds of a recording in one step")
     encoder_hidden: Neurons = Field(600, description="Hidden neurons of the encoder")
     decoder_hidden: Neurons = Field(200, description="Hidden neurons of the decoder")
@@ -32,11 +58,20 @@ class Architecture(Settings):
     chips_per_step: int = Field(32, ge=2, le=256, description="Bandwidth expansion factor, Lb")
     fingers: int = Field(6, ge=1, le=64, description="Consecutive chips gathered for each pulse")
     pilot_steps: int = Field(2, ge=2, le=16, description="Steps of pilots, Lp")
+    clips: Clips = Clips()
+
+    @property
+    def columns(self) -> int:
+        return -(-self.width // self.downsample)
+
+    @property
+    def rows(self) -> int:
+        return -(-self.height // self.downsample)
 
     @property
     def inputs(self) -> int:
-        """Encoder inputs: pixels times two polarities."""
-        return 2 * self.width * self.height
+        """Encoder inputs: downsampled pixels times two polarities."""
+        return 2 * self.columns * self.rows
 
     @property
     def pilot_values(self) -> int:
@@ -51,7 +86,11 @@ class Architecture(Settings):
     @model_validator(mode="after")
     def _fits(self) -> "Architecture":
         if self.inputs > MAX_INPUTS:
-            raise ValueError(f"2 × width × height is {self.inputs:,}; the limit is {MAX_INPUTS:,}")
+            raise ValueError(f"{self.inputs:,} inputs are over the limit of {MAX_INPUTS:,}; raise downsample")
+        if self.class_names and not len(set(self.class_names)) == len(self.class_names) == self.classes:
+            raise ValueError(
+                f"class_names must be {self.classes} different names, one for each of the classes"
+            )
         if 2 * self.fingers > self.chips_per_step:
             raise ValueError("chips_per_step must be at least twice fingers")
         return self

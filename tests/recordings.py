@@ -6,7 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from host.datasets import open_data
 from testbed.data.digits import Digits
+from testbed.settings import Architecture
 
 
 def encode(x, y, polarity, time):
@@ -25,6 +27,10 @@ def write_part(root, part, count, source=None):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(encode(x, y, polarity, events.times[own]))
     return root
+
+
+def open_folder(root, part, **architecture):
+    return open_data(str(root), part, Architecture(**architecture))
 
 
 def real_nmnist(variable="NMNIST_ROOT"):

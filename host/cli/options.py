@@ -23,7 +23,9 @@ nodes = click.option(
     help="transmitter, receiver or npu is at tcp://HOST:PORT, or is local. May be repeated.",
 )
 npu = click.option("--npu", metavar="NAME", help="auto (default), lava or native.")
-data = click.option("--data", metavar="PATH", help="An N-MNIST root. Default: the embedded, emulated digits.")
+data = click.option(
+    "--data", metavar="PATH", help="A data set's folder or zip file. Default: the embedded, emulated digits."
+)
 channel = click.option(
     "--channel",
     metavar="NAME|FILE",

@@ -19,6 +19,9 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
 @options.config
 @options.data
 @click.option("--recordings", metavar="FIRST-LAST", callback=_numbers, help="Train on these numbers only.")
+@click.option(
+    "--hold-out", type=float, help="The share left for calibration. Default: 0.2, or 0 with --recordings."
+)
 @click.option("--epochs", type=int, help="Passes over the recordings. Default: 50.")
 @options.seed
 @options.as_json

@@ -74,10 +74,10 @@ def gather(run: Finished, track: Track) -> Evidence:
         replayed = list(map(Outcomes.join, zip(*batches, strict=True)))
         outcomes = replayed[shown]
         on_air = [
-            Averages.of(own.measure(sender.labels, decide))
+            Averages.of(own.measure(sender.labels, decide, sender.blocks))
             for own, (decide, _) in zip(replayed, predicted, strict=True)
         ]
-    measured = outcomes.measure(sender.labels, thresholds.decide)
+    measured = outcomes.measure(sender.labels, thresholds.decide, sender.blocks)
     if Averages.of(measured) != tested[shown].measured or (
         certificate.certified and Averages.of(measured) != certificate.measured
     ):

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from host.bench import open_data
 from host.bench_file import load_config
 from host.config import DEFAULT_SAMPLES
+from host.datasets import open_data
 from host.files import whole_file
 from host.planning import check_inputs
 from host.records import FORMAT, Record
@@ -81,7 +81,7 @@ def reproduce(
     # The samples are shared out as `calibrate --method paper` would for the hardest target.
     config = load_config(None, settings | {"method": "paper", "alpha": min(ALPHAS), "delta": GOAL.delta})
     inputs, ours = check_inputs(config, track), load_config(None, settings)
-    test_data = open_data(config.data, "Test", inputs.model.shape)
+    test_data = open_data(config.data, "Test", inputs.model.shape, config.clips, track)
     test = unseen(
         test_data, np.concatenate([inputs.model.trained_on, inputs.pool.hashes[:, 0]]), track
     ).indices

@@ -10,8 +10,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from host.bench import Bench, open_bench, open_data
+from host.bench import Bench, open_bench
 from host.config import Config
+from host.datasets import open_data
 from host.supplies import Supplies
 from testbed.batches import Track, untracked
 from testbed.data.dataset import Dataset
@@ -42,9 +43,10 @@ def shared_supplies() -> Supplies:
                 opened = replace(opened, radio=_SharedRadio(opened.radio, link, captures))
             yield opened
 
+    data = functools.lru_cache(KEPT_DATA)(lambda *source: _Fingerprinted(open_data(*source)))
     return Supplies(
         model=functools.lru_cache(KEPT_MODELS)(load_model),
-        data=functools.lru_cache(KEPT_DATA)(lambda *source: _Fingerprinted(open_data(*source))),
+        data=lambda root, part, shape, clips, track=None: data(root, part, shape, clips),
         twin=functools.partial(_SharedTwin, kept=_Recent(KEPT_ESTIMATES)),
         bench=bench,
     )
@@ -77,15 +79,10 @@ class _Fingerprinted:
     """A data set whose recordings are each read once for their fingerprint."""
 
     def __init__(self, data: Dataset) -> None:
-        self._data, self.description, self.width, self.height = (
-            data,
-            data.description,
-            data.width,
-            data.height,
-        )
+        self._data, self.description = data, data.description
         self.labels, self.numbers = data.labels, data.numbers
         self._hashes, self._known = (
-            np.zeros((len(data.labels), 2), np.uint64),
+            np.zeros((len(data.labels), 3), np.uint64),
             np.zeros(len(data.labels), bool),
         )
 

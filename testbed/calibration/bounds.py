@@ -35,12 +35,14 @@ def samples_needed(p_value: PValue, alpha: float, delta: float) -> int:
     return 1 + bisect.bisect_left(range(1, MOST_SAMPLES), True, key=lambda n: p_value(0, n, alpha) <= delta)
 
 
-def require_samples(p_value: PValue, samples: int, alpha: float, delta: float, tests: int = 1) -> None:
+def require_samples(
+    p_value: PValue, samples: int, alpha: float, delta: float, tests: int = 1, unit: str = "samples"
+) -> None:
     """Refuse a calibration that could not pass, with δ split over this many `tests`."""
     if not (0 < alpha < 1 and 0 < delta < 1):
         raise InputError(f"alpha and delta must lie between 0 and 1, but they are {alpha} and {delta}.")
     if samples < (needed := samples_needed(p_value, alpha, delta / tests)):
         raise InputError(
-            f"{samples:,} samples cannot certify α = {alpha:g} at δ = {delta:g}: it takes at least {needed:,}, "
-            "and several times that for a useful result. Use more samples, or raise α or δ."
+            f"{samples:,} {unit} cannot certify α = {alpha:g} at δ = {delta:g}: it takes at least {needed:,}, "
+            f"and several times that for a useful result. Use more {unit}, or raise α or δ."
         )

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 
 class Tested(NamedTuple):
-    """One candidate's errors on air, and its measured cost."""
+    """One candidate's errors on air, where a block of samples counts as one, and its measured cost."""
 
-    errors: int
+    errors: float
     cost: float
 
 

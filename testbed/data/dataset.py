@@ -1,10 +1,12 @@
 """What the pipeline asks of a set of labelled recordings."""
 
-from typing import Protocol
+from typing import Literal, Protocol
 
 import numpy as np
 
 from testbed.data.events import Events
+
+Part = Literal["Train", "Test"]
 
 
 class Dataset(Protocol):
@@ -16,8 +18,6 @@ class Dataset(Protocol):
     """
 
     description: str
-    width: int
-    height: int
     labels: np.ndarray
     numbers: np.ndarray
 
@@ -25,4 +25,8 @@ class Dataset(Protocol):
         """The events of these recordings."""
 
     def identify(self, indices: np.ndarray) -> np.ndarray:
-        """uint64 [index, 2]: a fingerprint, equal only for the same sample, and a checksum of its timing."""
+        """uint64 [index, 3]: a fingerprint, a checksum of the timing, and a block.
+
+        Fingerprints are equal only for the same sample. Blocks are equal for clips of one recording,
+        and a sample that stands alone has its fingerprint for a block.
+        """

@@ -5,10 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
+from testbed.data.dataset import Part
 from testbed.data.events import Events
-from testbed.data.nmnist import SIDE, Part
 from testbed.kernels import kernel
 
+SIDE = 34
 # The digit's centre as (row, column) offsets from the sensor's, fitted to N-MNIST.
 CORNERS = np.array([(-1.7, -2.8), (3.7, -0.9), (-1.6, 2.6), (-1.7, -2.8)])
 SACCADE_US = 100_000
@@ -22,8 +23,6 @@ DRAWS = 1 << 16
 
 class Digits:
     """Every fifth digit is `Test`, and the others are `Train`. A digit always gives the same events."""
-
-    width = height = SIDE
 
     def __init__(self, part: Part) -> None:
         self.description = "emulated event recordings of MNIST digits"
@@ -39,7 +38,7 @@ class Digits:
 
     def identify(self, indices: np.ndarray) -> np.ndarray:
         """A digit has the fingerprint of its N-MNIST recording: to train on one is to have seen the other."""
-        return np.stack([self._fingerprints[indices], np.zeros(len(indices), np.uint64)], axis=1)
+        return self._fingerprints[indices, None].repeat(3, axis=1)
 
 
 def _path() -> np.ndarray:
@@ -65,7 +64,7 @@ def _emulate(
     # No pixel changes by more than all of its ink in a slice. Untouched pages cost no memory.
     room = int(2 * len(path) * images.sum()) + 100 * len(images)
     pixels, times, bounds = (
-        np.empty(room, np.uint16),
+        np.empty(room, np.uint32),
         np.empty(room, np.int32),
         np.zeros(len(images) + 1, np.int64),
     )

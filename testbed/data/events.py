@@ -11,7 +11,7 @@ from testbed.kernels import kernel
 class Events:
     """A batch of recordings, end to end, each in time order.
 
-    pixels: uint16 [event], (polarity · height + y) · width + x.
+    pixels: unsigned [event], (polarity · rows + y) · columns + x; `testbed.data.raw` packs them otherwise.
     times: int32 [event], microseconds since the recording began.
     bounds: int64 [recording + 1], where each recording's events begin.
     """

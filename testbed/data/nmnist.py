@@ -1,133 +1,63 @@
-"""N-MNIST as it is distributed: `{Train,Test}/<digit>/*.bin`, unpacked or zipped."""
+"""N-MNIST's `.bin` format: five bytes an event."""
 
-import os
-import zipfile
-import zlib
-from pathlib import Path
-from typing import Literal
+from collections.abc import Sequence
 
 import numpy as np
 
 from testbed.data.events import Events
+from testbed.data.raw import COORDINATE_BITS, LATEST_START_US, in_time_order
 from testbed.errors import InputError
 from testbed.kernels import kernel
 
-Part = Literal["Train", "Test"]
-
-SIDE = 34
 EVENT_BYTES = 5
-MAX_FILE_BYTES = 1 << 20  # Twenty-five times the longest real recording.
+MAX_FILE_BYTES = 1 << 23  # Two hundred times the longest N-MNIST recording.
 OVERFLOW_ROW = 240
 OVERFLOW_US = 1 << 13
 
 
-class NMnist:
-    """The `Train` or `Test` recordings below `root`."""
-
-    width = height = SIDE
-
-    def __init__(self, root: Path, part: Part) -> None:
-        self._source = _find_part(root, part)
-        try:
-            self._archive = zipfile.ZipFile(self._source) if self._source.is_file() else None
-            names = self._archive.namelist() if self._archive else _names_below(self._source)
-        except (OSError, zipfile.BadZipFile) as error:
-            raise InputError(f"Cannot read {self._source}: {error}. Download or unpack it again.") from error
-        self._names = sorted(filter(_is_recording, names))
-        if not self._names:
-            raise InputError(f"{self._source} holds no recordings. Expected {part}/<digit>/*.bin.")
-        folders, files = zip(*(name.split("/")[-2:] for name in self._names), strict=True)
-        self.description = f"N-MNIST {part} recordings"
-        self.labels = np.array([int(folder) for folder in folders])
-        self.numbers = np.array([int(file[:-4]) if _is_number(file[:-4]) else -1 for file in files])
-
-    def read(self, indices: np.ndarray) -> Events:
-        files = [self._read_file(self._names[index]) for index in indices]
-        edges = np.cumsum([0, *map(len, files)]) // EVENT_BYTES
-        raw = np.frombuffer(b"".join(files), np.uint8).reshape(-1, EVENT_BYTES)
-        pixels, times, bounds, outside, unsorted = _decode(raw, edges)
-        if outside.any():
-            raise InputError(
-                f"{self._source / self._names[indices[outside.argmax()]]} has an event outside the "
-                f"{SIDE} × {SIDE} sensor, so it is not an N-MNIST recording. Replace or remove it."
-            )
-        for recording in np.flatnonzero(unsorted):
-            own = slice(bounds[recording], bounds[recording + 1])
-            order = np.argsort(times[own], kind="stable")
-            pixels[own], times[own] = pixels[own][order], times[own][order]
-        return Events(pixels, times, bounds)
-
-    def identify(self, indices: np.ndarray) -> np.ndarray:
-        return self.read(indices).hashes()
-
-    def _read_file(self, name: str) -> bytes:
-        path = f"{self._source}/{name}"
-        try:
-            # Plain strings and `open`: pathlib would double the time for 60,000 small files.
-            with self._archive.open(name) if self._archive else open(path, "rb") as file:  # noqa: PTH123
-                content = file.read(MAX_FILE_BYTES + 1)
-        except (OSError, zipfile.BadZipFile, zlib.error) as error:
-            raise InputError(f"Cannot read {path}: {error}. Replace or remove it.") from error
-        if len(content) > MAX_FILE_BYTES:
-            raise InputError(f"{path} is over the limit of {MAX_FILE_BYTES:,} bytes a recording. Remove it.")
+def decode_files(contents: Sequence[bytes], names: Sequence[str]) -> Events:
+    """The raw recordings in these files' contents; `names` are for messages."""
+    for name, content in zip(names, contents, strict=True):
         if len(content) % EVENT_BYTES:
-            raise InputError(f"{path} is cut off in the middle of an event. Replace or remove it.")
-        return content
-
-
-def _find_part(root: Path, part: Part) -> Path:
-    """The folder or zip file of `part`: `root` itself, inside it, or one folder deeper."""
-    if not root.exists():
-        raise InputError(f"{root} does not exist. Give the folder that holds N-MNIST's Train and Test.")
-    folder, archive = part.lower(), f"{part.lower()}.zip"
-    for level in ([root.resolve()], root.glob("*"), root.glob("*/*")):
-        found = sorted(path for path in level if path.name.lower() in (folder, archive))
-        found = [path for path in found if path.is_dir()] or found
-        if len(found) > 1:
-            raise InputError(f"{root} holds both {found[0]} and {found[1]}. Give the one that you mean.")
-        # A root that happens to be called "test" can still hold a Train and a Test of its own.
-        if found and (found[0].is_file() or any(found[0].glob("[0-9]")) or found[0] != root.resolve()):
-            return found[0]
-    raise InputError(f"{root} has no {part} folder or {part}.zip, which this command reads.")
-
-
-def _names_below(folder: Path) -> list[str]:
-    names: list[str] = []
-    for parent, _, files in os.walk(folder, followlinks=True):
-        prefix = Path(parent).relative_to(folder).as_posix()
-        names += (f"{prefix}/{file}" for file in files)
-    return names
-
-
-def _is_number(text: str) -> bool:
-    return text.isdecimal() and len(text) < 10
-
-
-def _is_recording(name: str) -> bool:
-    *folders, file = name.split("/")
-    return bool(folders) and _is_number(folders[-1]) and file.lower().endswith(".bin") and file[0] != "."
+            raise InputError(f"{name} is cut off in the middle of an event. Replace or remove it.")
+    edges = np.cumsum([0, *map(len, contents)]) // EVENT_BYTES
+    pixels, times, bounds, untidy = _decode(np.frombuffer(b"".join(contents), np.uint8), edges)
+    for recording in np.flatnonzero(untidy):
+        own = slice(bounds[recording], bounds[recording + 1])
+        pixels[own], times[own] = in_time_order(pixels[own], times[own])
+    return Events(pixels, times, bounds)
 
 
 @kernel
-def _decode(raw: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, ...]:
-    pixels, times = np.empty(len(raw), np.uint16), np.empty(len(raw), np.int32)
-    bounds = np.zeros(len(edges), np.int64)
-    outside, unsorted = np.zeros(len(edges) - 1, np.bool_), np.zeros(len(edges) - 1, np.bool_)
-    kept = 0
+def _decode(content: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The last result says which recordings are unsorted or start late."""
+    u32 = np.uint32
+    pixels, times = np.empty(edges[-1], u32), np.empty(edges[-1], np.int32)
+    bounds, untidy = np.zeros(len(edges), np.int64), np.zeros(len(edges) - 1, np.bool_)
     for recording in range(len(edges) - 1):
-        own = raw[edges[recording] : edges[recording + 1]]
-        carried = latest = widest = np.int64(0)
-        backwards = np.False_
-        for event in range(len(own)):
-            x, y, high = np.int64(own[event, 0]), np.int64(own[event, 1]), np.int64(own[event, 2])
-            if y == OVERFLOW_ROW:
-                carried += OVERFLOW_US
-                continue
-            time = ((high & 127) << 16 | np.int64(own[event, 3]) << 8 | np.int64(own[event, 4])) + carried
-            pixels[kept], times[kept] = ((high >> 7) * SIDE + y) * SIDE + x, time
-            kept += 1
-            widest = np.maximum(widest, np.maximum(x, y))
-            backwards |= time < latest
-            latest = time
-        bounds[recording + 1], outside[recording], unsorted[recording] = kept, widest >= SIDE, backwards
-    return pixels[:kept], times[:kept], bounds, outside, unsorted
+        own = content[EVENT_BYTES * edges[recording] : EVENT_BYTES * edges[recording + 1]]
+        count, markers = len(own) // EVENT_BYTES, 0
+        places, when = pixels[bounds[recording] :], times[bounds[recording] :]
+        for event in range(count):
+            x, y, high = u32(own[5 * event]), u32(own[5 * event + 1]), u32(own[5 * event + 2])
+            places[event] = ((high >> u32(7) << u32(COORDINATE_BITS)) | y) << u32(COORDINATE_BITS) | x
+            when[event] = (
+                (high & u32(127)) << u32(16) | u32(own[5 * event + 3]) << u32(8) | u32(own[5 * event + 4])
+            )
+            markers += y == OVERFLOW_ROW
+        if markers:
+            kept = 0
+            for event in range(count):
+                if own[5 * event + 1] != OVERFLOW_ROW:
+                    places[kept], when[kept] = (
+                        places[event],
+                        min(when[event] + OVERFLOW_US * (event - kept), 2**31 - 1),
+                    )
+                    kept += 1
+            count = kept
+        backwards = 0
+        for event in range(count - 1):
+            backwards += when[event + 1] < when[event]
+        bounds[recording + 1] = bounds[recording] + count
+        untidy[recording] = backwards > 0 or (count > 0 and when[0] > LATEST_START_US)
+    return pixels[: bounds[-1]], times[: bounds[-1]], bounds, untidy

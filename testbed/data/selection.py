@@ -6,8 +6,8 @@ import numpy as np
 
 from testbed.batches import LARGEST_BATCH, Track, map_batches, untracked
 from testbed.data.dataset import Dataset
-from testbed.errors import InputError
-from testbed.settings import Architecture
+
+EMPTY = 0  # The fingerprint of a sample with no event, which ties nothing to anything.
 
 
 @dataclass(frozen=True)
@@ -15,8 +15,8 @@ class Pool:
     """Distinct recordings of a data set.
 
     indices: int64 [sample], in order of fingerprint, so that file names and order do not matter.
-    hashes: uint64 [sample, 2], from `Dataset.identify`.
-    seen, duplicates: how many recordings were left out, and why.
+    hashes: uint64 [sample, 3], from `Dataset.identify`.
+    seen, duplicates: how many samples were left out, and why.
     """
 
     indices: np.ndarray
@@ -24,27 +24,58 @@ class Pool:
     seen: int
     duplicates: int
 
+    @property
+    def blocks(self) -> int:
+        """How many of the samples are independent."""
+        return len(np.unique(self.hashes[:, 2]))
+
+    def split(self, blocks: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Positions of the samples of this many random blocks, and of all others, each in random order."""
+        order = rng.permutation(len(self.indices))
+        # Blocks are drawn evenly. Taking them as their clips turn up would favour long recordings.
+        distinct, numbers = np.unique(self.hashes[order, 2], return_inverse=True)
+        ranks = (
+            np.arange(len(order)) if len(distinct) == len(order) else rng.permutation(len(distinct))[numbers]
+        )
+        return order[ranks < blocks], order[ranks >= blocks]
+
+
+def marks(hashes: np.ndarray) -> np.ndarray:
+    """uint64: what to remember of samples that were used, so that they and their recordings are known again."""
+    return np.unique(hashes[:, [0, 2]])
+
 
 def unseen(
     data: Dataset, seen: np.ndarray, track: Track = untracked, among: np.ndarray | None = None
 ) -> Pool:
-    """The recordings of `data`, or those `among` it, without repeats or the fingerprints `seen`."""
+    """The samples of `data`, or those `among` it, without repeats, and from no recording with a mark in `seen`."""
     among = np.arange(len(data.labels)) if among is None else among
     batches = map_batches(
         lambda _, batch: data.identify(batch), among, LARGEST_BATCH, track, "Reading the data"
     )
-    hashes = np.concatenate([np.zeros((0, 2), np.uint64), *batches])
-    known = np.isin(hashes[:, 0], seen)
+    hashes = np.concatenate([np.zeros((0, 3), np.uint64), *batches])
+    fingerprints, blocks = hashes[:, 0], _joined_blocks(hashes)
+    marked = np.isin(fingerprints, seen) | np.isin(hashes[:, 2], seen)
+    known = marked | np.isin(blocks, blocks[marked & (fingerprints != EMPTY)])
     fresh = np.flatnonzero(~known)
-    kept = fresh[np.unique(hashes[fresh, 0], return_index=True)[1]]
+    kept = fresh[np.unique(fingerprints[fresh], return_index=True)[1]]
+    hashes[:, 2] = blocks
     return Pool(among[kept], hashes[kept], seen=int(known.sum()), duplicates=len(fresh) - len(kept))
 
 
-def require_fit(data: Dataset, shape: Architecture) -> None:
-    """Refuse data of another sensor size, or with a class that the model lacks."""
-    if (data.width, data.height) != (shape.width, shape.height) or data.labels.max() >= shape.classes:
-        raise InputError(
-            f"The model takes {shape.width} × {shape.height} pixels and classes 0 to {shape.classes - 1}, but "
-            f"the {data.description} have {data.width} × {data.height} pixels and classes up to "
-            f"{data.labels.max()}. Use a model trained for this data."
-        )
+def _joined_blocks(hashes: np.ndarray) -> np.ndarray:
+    """Each sample's block, where recordings that share a clip are one, whatever they are called."""
+    if np.array_equal(hashes[:, 0], hashes[:, 2]):
+        return hashes[:, 2]
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    names, nodes = np.unique(hashes[:, [2, 0]], return_inverse=True)
+    nodes = nodes.reshape(-1, 2)
+    links = nodes[hashes[:, 0] != EMPTY].T
+    _, components = connected_components(
+        coo_array((np.ones(links.shape[1]), tuple(links)), shape=(len(names),) * 2)
+    )
+    lowest = np.full(len(names), np.iinfo(np.uint64).max, np.uint64)
+    np.minimum.at(lowest, components[nodes[:, 0]], hashes[:, 2])
+    return lowest[components[nodes[:, 0]]]

@@ -101,7 +101,7 @@ class Trainer:
         shape, link, frames = self.start.shape, self._link, np.arange(len(batch))
         events = self._data.read(batch)
         if self._settings.augment:
-            events = distort(events, shape.width, shape.height, link.signal_steps * shape.step_us, rng)
+            events = distort(events, shape.columns, shape.rows, link.signal_steps * shape.step_us, rng)
         sensed = observe(events, shape, link, rng)
         statistic = cusum(sensed.counts(), shape.inputs, link.noise_rate, self.start.header.signal_rate)
         starts = start_steps(statistic, SENSE_THRESHOLDS)[

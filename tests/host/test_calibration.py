@@ -10,13 +10,12 @@ from host.runs import Run
 from host.summaries import summarise_certificate
 from testbed.calibration.bounds import allowed_errors, binomial
 from testbed.data.digits import Digits
-from testbed.data.nmnist import NMnist
 from testbed.errors import InputError
 from testbed.networks.model import load_model
 from testbed.outcomes import SECURE
 from testbed.sim import SimRadio
 from tests.host.conftest import QUICK, timeless
-from tests.recordings import real_nmnist, write_part
+from tests.recordings import open_folder, real_nmnist, write_part
 
 
 def test_replay_sends_each_sample_once_and_picks_the_cheapest_certified_setting(finished):
@@ -88,7 +87,7 @@ def test_samples_are_distinct_and_unseen_whatever_their_names(recordings, tmp_pa
     for path in sorted(root.glob("Train/*/*.bin"))[:30]:
         shutil.copy(path, path.with_stem(f"copy of {path.stem}"))
     write_part(root, "Test", 400, source="Train")  # Every calibration recording is offered for evaluation.
-    seen = NMnist(recordings, "Train").identify(np.arange(350, 400))[:, 0]
+    seen = open_folder(recordings, "Train").identify(np.arange(350, 400))[:, 0]
     (tmp_path / "model.npz").write_bytes(replace(load_model("nmnist"), trained_on=seen).to_bytes())
 
     result = host.calibrate(
@@ -99,6 +98,32 @@ def test_samples_are_distinct_and_unseen_whatever_their_names(recordings, tmp_pa
     everything = np.concatenate([samples["hashes"][:, 0], samples["twin_fingerprints"], seen])
     assert len(set(everything)) == len(everything) == 400
     assert host.evaluate(result.run).samples == 100
+
+
+def test_a_programs_samples_give_the_certificate_of_their_files(recordings, tmp_path):
+    data = open_folder(recordings, "Train")
+
+    class LikeTonic:
+        def __len__(self):
+            return len(data.labels)
+
+        def __getitem__(self, index):
+            events = data.read(np.array([index]))
+            p, y, x = np.unravel_index(events.pixels, (2, 34, 34))
+            return np.rec.fromarrays([x, y, events.times, p], names="x,y,t,p"), data.labels[index]
+
+    from_files = host.calibrate(out=tmp_path / "files", data=recordings, radio="sim", npu="native")
+    host.calibrate(out=tmp_path / "given", data=LikeTonic(), radio="sim", npu="native", plan_only=True)
+    with pytest.raises(InputError, match="Give them again"):
+        host.resume(tmp_path / "given")
+    assert (
+        host.resume(tmp_path / "given", data=LikeTonic()).certificate.tested == from_files.certificate.tested
+    )
+
+
+def test_an_architecture_that_is_not_the_models_is_not_ignored(tmp_path):
+    with pytest.raises(InputError, match="the model was trained with 32"):
+        host.calibrate(out=tmp_path, architecture={"chips_per_step": 16})
 
 
 def test_a_model_trained_on_the_digits_cannot_be_calibrated_on_them(tmp_path):

@@ -1,26 +1,44 @@
+import runpy
+from pathlib import Path
+
 import pytest
 
 import host
 from testbed.errors import InputError
 from testbed.networks.model import load_model
 
-pytest.importorskip("torch", reason="needs torch: uv sync --extra train")
+torch = pytest.importorskip("torch", reason="needs torch: uv sync --extra train")
+torch.set_num_threads(1)  # These networks are tiny, and torch's threads crawl on a busy machine.
 
+EXAMPLES = Path(__file__).parents[2] / "examples"
 TINY = {
     "architecture": {"encoder_hidden": 64, "decoder_hidden": 48, "hyper_hidden": [16], "tx_antennas": 6},
     "training": {"epochs": 2, "batch_size": 32, "augment": False},
 }
 
 
-def test_a_trained_model_calibrates_on_what_it_has_not_seen(tmp_path):
-    trained = host.train(tmp_path / "model.npz", recordings=(1, 2000), **TINY)
-    certificate = host.calibrate(
-        out=tmp_path / "run", model=trained.model, npu="native", alpha=0.3
-    ).certificate
-    assert certificate.left_out["trained_on"] == trained.samples
-    assert certificate.certified and certificate.measured.set_size < 3
+def test_a_task_of_another_size_is_trained_calibrated_and_evaluated_in_blocks(tmp_path):
+    runpy.run_path(EXAMPLES / "moving_shapes.py")["write"](tmp_path / "data", 700)
+    settings = {"data": tmp_path / "data", "architecture": {"encoder_hidden": 64}}
+    trained = host.train(tmp_path / "model.npz", EXAMPLES / "moving_shapes.toml", hold_out=0.5, **settings)
+    shape = load_model(trained.model).shape
+    assert (shape.width, shape.height, shape.inputs, shape.step_us) == (96, 64, 768, 5_000)
+    assert shape.class_names == ("down", "left", "right", "up")
     with pytest.raises(InputError, match="never overwritten"):
         host.train(trained.model, **TINY)
+
+    # No bench file: the model remembers how clips are cut.
+    bench = {"data": tmp_path / "data", "model": trained.model, "npu": "native", "alpha": 0.2}
+    for method in ("replay", "paper"):
+        result = host.calibrate(out=tmp_path / method, method=method, **bench)
+        assert (
+            result.plan.samples == 3 * result.plan.blocks
+            and result.plan.left_out["trained_on"] == trained.samples
+        )
+        assert result.certificate.certified and "Each recording counts once" in result.certificate.scope
+    assert host.evaluate(tmp_path / "replay").set_size < 2
+    with pytest.raises(InputError, match="30 recordings cannot certify"):
+        host.calibrate(out=tmp_path / "few", samples=30, **bench)
 
 
 def test_interrupted_training_carries_on_to_the_same_model(tmp_path):

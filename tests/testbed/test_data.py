@@ -4,15 +4,14 @@ import numpy as np
 import pytest
 
 from testbed.data.digits import Digits
-from testbed.data.nmnist import NMnist
 from testbed.errors import InputError
-from tests.recordings import encode, real_nmnist, write_part
+from tests.recordings import encode, open_folder, real_nmnist, write_part
 
 
 def one_recording(root, content):
     (root / "Train/3").mkdir(parents=True, exist_ok=True)
     (root / "Train/3/00042.bin").write_bytes(content)
-    return NMnist(root, "Train")
+    return open_folder(root, "Train")
 
 
 def contents(data):
@@ -35,7 +34,7 @@ def test_overflow_markers_and_unsorted_events(tmp_path):
 
 def test_a_fingerprint_ignores_timing_but_not_polarity(tmp_path):
     def identify(polarity, time):
-        return one_recording(tmp_path, encode([1, 2], [3, 4], polarity, time)).identify(np.array([0]))[0]
+        return one_recording(tmp_path, encode([1, 2], [3, 4], polarity, time)).identify(np.array([0]))[0, :2]
 
     assert (identify([0, 1], [5, 6]) == identify([0, 1], [90, 2])).tolist() == [True, False]
     assert identify([0, 1], [5, 6])[0] != identify([1, 0], [5, 6])[0]
@@ -43,7 +42,7 @@ def test_a_fingerprint_ignores_timing_but_not_polarity(tmp_path):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(bytes(7), "cut off"), (bytes([34, 0, 0, 0, 0]), "outside"), (bytes(2_000_000), "limit")],
+    [(bytes(7), "cut off"), (bytes([34, 0, 0, 0, 0]), "outside"), (bytes(9_000_000), "limit")],
     ids=range(3),
 )
 def test_a_bad_recording_is_refused_by_name(tmp_path, content, message):
@@ -58,18 +57,23 @@ def test_the_data_set_as_people_have_it(tmp_path):
         (littered / name).write_bytes(b"litter")
     shutil.make_archive(tmp_path / "zipped/Train", "zip", clean)
     shutil.copytree(clean, tmp_path / "nested/Train")
+    whole = write_part(shutil.copytree(clean, tmp_path / "whole/N-MNIST"), "Test", 5)
+    shutil.make_archive(tmp_path / "download/all", "zip", whole.parent)
     for root in (
         tmp_path / "mes données",
         littered,
         tmp_path / "zipped",
         tmp_path / "zipped/Train.zip",
         tmp_path / "nested",
+        whole / "Test",
+        tmp_path / "download",
+        tmp_path / "download/all.zip",
     ):
-        assert contents(NMnist(root, "Train")) == contents(NMnist(clean, "Train"))
+        assert contents(open_folder(root, "Train")) == contents(open_folder(clean, "Train"))
     with pytest.raises(InputError, match="no Test folder"):
-        NMnist(clean, "Test")
+        open_folder(clean, "Test")
     with pytest.raises(InputError, match="holds both"):
-        NMnist(tmp_path, "Train")
+        open_folder(tmp_path, "Train")
 
 
 def test_the_embedded_digits_are_distinct_and_always_give_the_same_events():
@@ -82,7 +86,7 @@ def test_the_embedded_digits_are_distinct_and_always_give_the_same_events():
 
 
 def test_the_embedded_digits_resemble_their_nmnist_recordings():
-    digits, real, indices = Digits("Train"), NMnist(real_nmnist(), "Train"), np.arange(200)
+    digits, real, indices = Digits("Train"), open_folder(real_nmnist(), "Train"), np.arange(200)
     twins = np.argsort(real.numbers)[digits.numbers[indices] - 1]
     assert np.array_equal(digits.identify(indices)[:, 0], real.identify(twins)[:, 0])
 

@@ -8,7 +8,6 @@ from scipy.special import log_softmax
 from testbed.batches import Stream, generator
 from testbed.candidates import PAPER_GRID
 from testbed.data.digits import Digits
-from testbed.data.nmnist import NMnist
 from testbed.link.channel import link_channel
 from testbed.link.detectors import pilot_trace, wake_trace
 from testbed.live import send_live
@@ -20,7 +19,7 @@ from testbed.pipeline import Pipeline, Transmission
 from testbed.settings import ChannelSettings, LinkSettings
 from testbed.sim import SimRadio
 from testbed.twin import Twin
-from tests.recordings import real_nmnist
+from tests.recordings import open_folder, real_nmnist
 
 MODEL, DIGITS = load_model("nmnist"), Digits("Train")
 ENGINE, HYPERNETWORK = Engine(MODEL), Hypernetwork(MODEL)
@@ -130,4 +129,4 @@ def test_the_shipped_model_is_small_and_has_seen_no_embedded_digit():
 
 @pytest.mark.parametrize("channel", ["tdl-a", "tdl-c", "tdl-e", "street-canyon", "none"])
 def test_the_shipped_model_reads_97_percent_of_nmnist(channel):
-    assert top_1(NMnist(real_nmnist(), "Test"), channel) >= 0.97
+    assert top_1(open_folder(real_nmnist(), "Test"), channel) >= 0.97

@@ -7,6 +7,7 @@ import pytest
 from scipy.stats import binomtest
 
 from testbed.calibration import Trial, calibrate_by_replay, calibrate_in_sequence
+from testbed.calibration.blocks import betting
 from testbed.calibration.bounds import allowed_errors, binomial, hoeffding, samples_needed
 from testbed.calibration.pareto import pareto_front
 from testbed.calibration.replay import certify
@@ -81,6 +82,21 @@ def test_replay_keeps_its_promise_only_because_delta_is_split():
         split += min(certify(trials, 0.1, 0.05)) < 0.9
         whole += min(certify([trial], 0.1, 0.05)[0] for trial in trials) < 0.9
     assert consistent_with_delta(split) and not consistent_with_delta(whole)
+
+
+def test_blocks_keep_the_promise_that_their_clips_would_break():
+    rng, blocks = np.random.default_rng(5), np.repeat(np.arange(150), 10)
+    by_block = by_clip = certified = 0
+    for _ in range(REPEATS):
+        own, shared = rng.random(1500), rng.random(150)[blocks]
+        needed = np.where(
+            rng.random(1500) < 0.2, own, shared
+        )  # Uniform, so a threshold t has the risk 1 - t.
+        (threshold,) = certify([Trial(needed, float, blocks)], 0.1, 0.05)
+        by_block, certified = by_block + (threshold < 0.9), certified + (threshold < 0.99)
+        by_clip += certify([Trial(needed, float)], 0.1, 0.05)[0] < 0.9
+    assert consistent_with_delta(by_block) and not consistent_with_delta(by_clip) and certified > 450
+    assert samples_needed(betting, 0.1, 0.05 / 8) == 71
 
 
 def test_lost_samples_count_against_a_threshold():

@@ -6,7 +6,7 @@ import host
 from host.bench_file import load_config
 from host.sweeping.points import check_point, run_in
 from host.sweeping.sharing import shared_supplies
-from testbed.data.nmnist import NMnist
+from testbed.data.recordings import Recordings
 from testbed.sim import SimRadio
 from testbed.twin import Twin
 from tests.host.conftest import timeless
@@ -57,7 +57,7 @@ def test_fingerprints_the_twin_and_captures_are_made_once(base, tmp_path, monkey
         real = getattr(owner, name)
         monkeypatch.setattr(owner, name, lambda *arguments: calls.update([name]) or real(*arguments))
 
-    count(NMnist, "identify")
+    count(Recordings, "identify")
     count(Twin, "estimate")
     count(SimRadio, "exchange")
     supplies = shared_supplies()

@@ -1,0 +1,77 @@
+"""The data that a configuration names."""
+
+from pathlib import Path
+
+from host.config import GIVEN_DATA, Config
+from testbed.batches import Track, untracked
+from testbed.data.dataset import Dataset, Part
+from testbed.data.digits import SIDE, Digits
+from testbed.data.recordings import Recordings
+from testbed.data.sources import Source, folder_source
+from testbed.data.survey import survey
+from testbed.errors import InputError
+from testbed.settings import Architecture, Clips
+
+
+def open_data(
+    data: str | Source | None,
+    part: Part,
+    shape: Architecture,
+    clips: Clips | None = None,
+    track: Track = untracked,
+) -> Dataset:
+    """One part of a folder or of the embedded digits, or all of a program's samples, as a model sees them.
+
+    What `clips` leaves open is as it was in training, so that clips are not mistaken for independent samples.
+    """
+    if data is None:
+        return _digits(part, shape)
+    if clips:
+        shape = shape.model_copy(
+            update={"clips": shape.clips.model_copy(update=clips.model_dump(exclude_none=True))}
+        )
+    return Recordings(_source(data, part, shape.clips, track), shape)
+
+
+def open_training_data(config: Config, track: Track) -> tuple[Dataset, Architecture]:
+    """The `Train` part, and the bench file's architecture with its gaps filled from the data."""
+    given = config.architecture.model_dump(exclude_unset=True)
+    if "clips" in config.model_fields_set:
+        given["clips"] = config.clips
+    if config.data is None:
+        return _digits("Train", config.architecture), config.architecture
+    clips = Clips.model_validate(given.get("clips", {}))
+    source = _source(config.data, "Train", clips, track)
+    found = survey(source, clips.cut_us, config.architecture.start_us, config.link.signal_steps, track)
+    if "class_names" in given:
+        found["classes"] = len(given["class_names"])
+    try:
+        shape = Architecture.model_validate(found | given)
+    except ValueError as error:
+        reason = error.errors()[0]  # type: ignore[attr-defined]
+        raise InputError(
+            f"The {source.description} have {found['width']} × {found['height']} pixels and {found['classes']} "
+            f"classes, which no model fits: {' '.join(reason['loc'])} {reason['msg'].removeprefix('Value error, ')}."
+        ) from error
+    return Recordings(source, shape), shape
+
+
+def _source(data: str | Source, part: Part, clips: Clips, track: Track) -> Source:
+    if data == GIVEN_DATA:
+        raise InputError(
+            "This run's samples came from a program, and are not stored. Give them again as `data`."
+        )
+    if isinstance(data, Source):
+        return data
+    return folder_source(Path(data), part, clips.recording_pattern, bool(clips.cut_us), track)
+
+
+def _digits(part: Part, shape: Architecture) -> Digits:
+    if (shape.width, shape.height, shape.downsample, shape.start_us) != (SIDE, SIDE, 1, 0) or (
+        shape.classes < 10 or shape.class_names
+    ):
+        raise InputError(
+            f"The model takes {shape.width} × {shape.height} pixels and {shape.classes} classes, and does not fit the "
+            f"embedded digits, which are ten, {SIDE} × {SIDE} and not downsampled. Give its own data with --data."
+        )
+    return Digits(part)

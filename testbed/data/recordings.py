@@ -1,0 +1,153 @@
+"""A source's recordings as a model sees them: cut into clips, windowed, downsampled and labelled."""
+
+import hashlib
+import re
+import unicodedata
+
+import numpy as np
+
+from testbed.data.events import Events
+from testbed.data.raw import COORDINATE_BITS, extent
+from testbed.data.sources import Source, Spool
+from testbed.errors import InputError
+from testbed.kernels import kernel
+from testbed.settings import MAX_SIDE, Architecture
+
+SURVEY = 200  # Recordings looked at to see whether they fill the model's sensor,
+LEAST_FILL = 0.6  # which takes this share of its width or height.
+MAX_CLIPS = 5_000_000
+
+
+class Recordings:
+    """A `Dataset`. Fingerprints are taken at the sensor's full size, so they survive other windows and downsampling."""
+
+    def __init__(self, source: Source, shape: Architecture) -> None:
+        self._source, self._shape, self.description = source, shape, source.description
+        self._blocks = np.array([_hash(name) if name else 0 for name in source.recordings], np.uint64)
+        self._entries = np.arange(len(source.names))
+        self._require_fill()
+        if shape.clips.cut_us and source.spool:
+            self._cut(source.spool, shape.clips.cut_us)
+        self.labels = _class_numbers(source, shape)[self._entries]
+        numbers = (re.search(r"(?:^|[/ ])(\d{1,9})(?:\.\w+)?$", name[-20:]) for name in source.names)
+        self.numbers = np.array([int(match[1]) if match else -1 for match in numbers])[self._entries]
+
+    def read(self, indices: np.ndarray) -> Events:
+        shape, raw = self._shape, self._raw(indices)
+        pixels = self._pixels(raw, self._entries[indices], shape.downsample)
+        if not shape.start_us:
+            return Events(pixels, raw.times, raw.bounds)
+        late = raw.times >= shape.start_us
+        bounds = np.append(0, np.cumsum(late))[raw.bounds]
+        return Events(pixels[late], raw.times[late] - np.int32(shape.start_us), bounds)
+
+    def identify(self, indices: np.ndarray) -> np.ndarray:
+        hashes, blocks = (
+            self._hashes(self._raw(indices), self._entries[indices]),
+            self._blocks[self._entries[indices]],
+        )
+        return np.column_stack([hashes, np.where(blocks, blocks, hashes[:, 0])])
+
+    def _raw(self, indices: np.ndarray) -> Events:
+        if not (self._shape.clips.cut_us and self._source.spool):
+            return self._source.read(indices)
+        firsts, stops, origins = self._clips[indices].T
+        raw = self._source.spool.read_spans(firsts, stops)
+        return Events(raw.pixels, raw.times - np.repeat(origins.astype(np.int32), stops - firsts), raw.bounds)
+
+    def _cut(self, spool: Spool, clip_us: int) -> None:
+        """Every whole clip that has an event; a recording shorter than a clip is one."""
+        clips, count = [], 0
+        for entry in self._entries:
+            raw = spool.read(entry[None])
+            self._blocks[entry] = self._blocks[entry] or self._hashes(raw, entry[None])[0, 0]
+            # A last clip that is nearly whole counts, since a recording seldom ends on an event.
+            whole = max(int(raw.times.max(initial=0) / clip_us + 0.1), 1)
+            if (count := count + whole) > MAX_CLIPS:
+                raise InputError(
+                    f"cut_us = {clip_us:,} makes over the limit of {MAX_CLIPS:,} clips. Raise it."
+                )
+            origins = np.arange(whole + 1) * clip_us
+            edges = spool.bounds[entry] + np.searchsorted(raw.times, origins)
+            clips.append(np.column_stack([edges[:-1], edges[1:], origins[:-1]])[np.diff(edges) > 0])
+        self._entries, self._clips = np.repeat(self._entries, list(map(len, clips))), np.concatenate(clips)
+
+    def _hashes(self, raw: Events, entries: np.ndarray) -> np.ndarray:
+        return Events(self._pixels(raw, entries, 1), raw.times, raw.bounds).hashes()
+
+    def _pixels(self, raw: Events, entries: np.ndarray, downsample: int) -> np.ndarray:
+        width, height = self._shape.width, self._shape.height
+        pixels, outside = _place(raw.pixels, width, height, downsample)
+        if outside:
+            own = (
+                Events(raw.pixels[a:b], raw.times, raw.bounds)
+                for a, b in zip(raw.bounds, raw.bounds[1:], strict=False)
+            )
+            entry = next(
+                e
+                for e, size in zip(entries, map(extent, own), strict=True)
+                if size[0] > width or size[1] > height
+            )
+            raise InputError(
+                f"{self._source.names[entry]} has an event outside the model's {width} × {height} sensor. "
+                "Remove the file, or use a model trained for this sensor."
+            )
+        return pixels
+
+    def _require_fill(self) -> None:
+        shape, width, height = self._shape, 0, 0
+        for entry in np.linspace(0, len(self._entries) - 1, min(SURVEY, len(self._entries)), dtype=int):
+            width, height = np.maximum((width, height), extent(self._source.read(entry[None])))
+            if width >= LEAST_FILL * shape.width or height >= LEAST_FILL * shape.height:
+                return
+        if len(self._entries) >= SURVEY / 10:
+            raise InputError(
+                f"The model's sensor has {shape.width} × {shape.height} pixels, but the {self.description} span only "
+                f"{width} × {height}. Use a model trained for this sensor."
+            )
+
+
+def class_name(label: str) -> str:
+    """One spelling of a class: `03` is `3`, and an accent is the same however a file system stores it."""
+    return str(int(label)) if label.isdecimal() else unicodedata.normalize("NFC", label)
+
+
+def _class_numbers(source: Source, shape: Architecture) -> np.ndarray:
+    known = list(shape.class_names or map(str, range(shape.classes)))
+    numbers = {}
+    for label in sorted(set(source.labels)):
+        if class_name(label) not in known:
+            raise InputError(
+                f"{source.names[source.labels.index(label)]} is of class {label!r}, and the model knows only "
+                f"{', '.join(known[:12])}{' and more' * (len(known) > 12)}. Use a model trained for this data."
+            )
+        numbers[label] = known.index(class_name(label))
+    return np.array([numbers[label] for label in source.labels])
+
+
+def _hash(name: str) -> int:
+    # Stored models and runs hold these values.
+    return int.from_bytes(
+        hashlib.sha256(unicodedata.normalize("NFC", name).encode(errors="replace")).digest()[:8], "big"
+    )
+
+
+@kernel
+def _place(raw: np.ndarray, width: int, height: int, downsample: int) -> tuple[np.ndarray, int]:
+    """Each raw event's index in the downsampled sensor, and how many lie outside the sensor."""
+    u32, pixels, outside = np.uint32, np.empty(len(raw), np.uint32), np.uint32(0)
+    columns, rows = u32(-(-width // downsample)), u32(-(-height // downsample))
+    # For 12-bit coordinates this divides exactly, and unlike division it vectorises.
+    reciprocal = np.float32(1 / downsample)
+    for event in range(len(raw)):
+        x, y = (
+            u32(raw[event] & u32(MAX_SIDE - 1)),
+            u32(raw[event] >> u32(COORDINATE_BITS) & u32(MAX_SIDE - 1)),
+        )
+        outside = u32(outside + u32((x >= u32(width)) | (y >= u32(height))))
+        column = np.int32((np.float32(np.int32(x)) + np.float32(0.5)) * reciprocal)
+        row = np.int32((np.float32(np.int32(y)) + np.float32(0.5)) * reciprocal)
+        pixels[event] = (np.int32(raw[event] >> u32(2 * COORDINATE_BITS)) * np.int32(rows) + row) * np.int32(
+            columns
+        ) + column
+    return pixels, int(outside)

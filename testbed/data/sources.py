@@ -1,0 +1,136 @@
+"""Labelled raw recordings, from a folder or from a program, read a batch at a time."""
+
+import os
+import re
+import tempfile
+import weakref
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import numpy as np
+
+from testbed.batches import Track
+from testbed.data import formats, nmnist
+from testbed.data.dataset import Part
+from testbed.data.events import Events
+from testbed.data.folders import Entry, Folder, part_of
+from testbed.data.raw import from_columns
+from testbed.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """Each list has an entry per file or pair.
+
+    recordings: the name of the recording that each was cut from, or "" if it stands alone.
+    read: the raw events of these entries.
+    spool: where they are kept, unless they are `.bin` files, which are quick enough to read each time.
+    """
+
+    description: str
+    names: list[str]
+    labels: list[str]
+    recordings: list[str]
+    read: Callable[[np.ndarray], Events]
+    spool: "Spool | None" = None
+
+
+class Spool:
+    """Decoded recordings in a temporary file, so that slow formats are decoded once and memory stays flat."""
+
+    def __init__(self, recordings: Iterable[Events]) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        sizes = [0]
+        for raw in recordings:
+            try:
+                self._file.write(np.stack([raw.pixels, raw.times.view(np.uint32)], axis=1).data)
+                self._file.flush()
+            except OSError as error:
+                raise InputError(
+                    f"Cannot keep the decoded events in {tempfile.gettempdir()}: {error.strerror}. "
+                    "They take 8 bytes each. Make room, or set TMPDIR."
+                ) from error
+            sizes.append(len(raw.times))
+        self.bounds = np.cumsum(sizes)
+
+    def read(self, indices: np.ndarray) -> Events:
+        return self.read_spans(self.bounds[indices], self.bounds[indices + 1])
+
+    def read_spans(self, firsts: np.ndarray, stops: np.ndarray) -> Events:
+        """A recording from each span of the file's events."""
+        spans = zip(firsts.tolist(), stops.tolist(), strict=True)
+        content = b"".join(
+            os.pread(self._file.fileno(), 8 * (stop - first), 8 * first) for first, stop in spans
+        )
+        pixels, times = np.frombuffer(content, np.uint32).reshape(-1, 2).T.copy()
+        return Events(pixels, times.view(np.int32), np.append(0, np.cumsum(stops - firsts)))
+
+
+def folder_source(root: Path, part: Part, pattern: str | None, spooled: bool, track: Track) -> Source:
+    """One part of the data set at `root`. `pattern` finds a recording's name in the names of its clips."""
+    folder = Folder(root, part)
+    pairs = [(entry, _recording(entry, pattern, folder)) for entry in folder.entries]
+    if not folder.has_parts:
+        pairs = [(e, name) for e, name in pairs if part_of(name or PurePosixPath(e.name).stem) == part]
+    if not pairs:
+        raise InputError(f"{root} has too few recordings to set any aside as {part}. Bring more.")
+    entries, recordings = map(list, zip(*pairs, strict=True))
+    names, labels = list(map(folder.path, entries)), [entry.label for entry in entries]
+    all_bin = all(entry.name.lower().endswith(".bin") for entry in entries)
+    like_nmnist = all_bin and set(labels) <= set("0123456789")
+    description = f"{'N-MNIST-format ' * like_nmnist}{part} recordings"
+
+    def read_bin(indices: np.ndarray) -> Events:
+        contents = [folder.read(entries[index], nmnist.MAX_FILE_BYTES) for index in indices]
+        return nmnist.decode_files(contents, [names[index] for index in indices])
+
+    if all_bin and not spooled:
+        return Source(description, names, labels, recordings, read_bin)
+    decoded = (formats.decode_file(folder.read(e, formats.MAX_FILE_BYTES), folder.path(e)) for e in entries)
+    spool = Spool(track(decoded, len(entries), "Decoding the data"))
+    return Source(description, names, labels, recordings, spool.read, spool)
+
+
+def given_source(samples: Any) -> Source:
+    """`(events, label)` pairs as Tonic yields them, or `(events, label, recording)` for clips."""
+    if not hasattr(samples, "__iter__") and not hasattr(samples, "__getitem__"):
+        raise InputError(f"data must be a path or a data set of (events, label) pairs, not {samples!r}.")
+    labels, recordings = [], []
+
+    def decode() -> Iterable[Events]:
+        # Tonic's and torch's data sets have a length, and need not raise IndexError past it.
+        indexed = hasattr(samples, "__len__") and not hasattr(samples, "__iter__")
+        for number, sample in enumerate(
+            map(samples.__getitem__, range(len(samples))) if indexed else samples
+        ):
+            if not isinstance(sample, tuple | list) or len(sample) not in (2, 3):
+                raise InputError(
+                    f"Sample {number} of the data is not (events, label) or (events, label, recording)."
+                )
+            label, *recording = (
+                str(value.item() if hasattr(value, "item") else value) for value in sample[1:]
+            )
+            labels.append(label)
+            recordings.append("".join(recording))
+            yield from_columns(sample[0], f"Sample {number} of the data")
+
+    spool = Spool(decode())
+    if not labels:
+        raise InputError("The data yields no samples. An iterator can be read only once.")
+    names = [f"sample {number}" for number in range(len(labels))]
+    return Source("recordings given by a program", names, labels, recordings, spool.read, spool)
+
+
+def _recording(entry: Entry, pattern: str | None, folder: Folder) -> str:
+    if pattern is None:
+        return entry.recording
+    if not (match := re.search(pattern, PurePosixPath(entry.name).name)) or not (
+        name := match[match.lastindex or 0]
+    ):
+        raise InputError(
+            f"recording_pattern {pattern!r} finds no name in {folder.path(entry)}. Correct either one."
+        )
+    return name

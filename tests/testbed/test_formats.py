@@ -1,0 +1,200 @@
+"""One recording reads the same in every format, and anything else is refused by name."""
+
+import io
+import zipfile
+
+import numpy as np
+import pytest
+
+from host.datasets import open_data
+from testbed.data.formats import SUFFIXES, decode_file
+from testbed.data.selection import marks, unseen
+from testbed.data.sources import given_source
+from testbed.errors import InputError
+from testbed.settings import Architecture, Clips
+from tests.recordings import encode, open_folder
+
+SHAPE = {"width": 50, "height": 40, "classes": 2, "class_names": ("café", "thé")}
+NOTHING = np.zeros(0, np.uint64)
+
+
+def recording(seed, count=300, duration=300_000):
+    rng = np.random.default_rng(seed)
+    t = np.append(0, np.sort(rng.choice(np.arange(1, duration), count - 1, replace=False)))
+    return {
+        "x": rng.integers(50, size=count),
+        "y": rng.integers(40, size=count),
+        "t": t,
+        "p": rng.integers(2, size=count),
+    }
+
+
+def saved(events, suffix, scratch):
+    file = io.BytesIO()
+    if suffix == ".bin":
+        return encode(*(events[column] for column in "xypt"))
+    if suffix == ".npz":
+        np.savez_compressed(file, **events)
+    elif suffix == ".npy":
+        np.save(file, np.rec.fromarrays(list(events.values()), names=list(events)))
+    else:
+        faery = pytest.importorskip("faery", reason="needs faery: the `events` extra")
+        array = np.zeros(len(events["t"]), faery.EVENTS_DTYPE)
+        for column in events:
+            array[column] = events[column]
+        faery.events_stream_from_array(array, (50, 40)).to_file(scratch / f"scratch{suffix}", zero_t0=False)
+        return (scratch / f"scratch{suffix}").read_bytes()
+    return file.getvalue()
+
+
+def write(path, events):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(saved(events, path.suffix, None))
+
+
+def same(one, other):
+    return np.array_equal(one.pixels, other.pixels) and np.array_equal(one.times, other.times)
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_every_format_gives_the_same_events(tmp_path, suffix):
+    for seed in range(10):
+        events = recording(seed)
+        (tmp_path / "Train/café").mkdir(parents=True, exist_ok=True)
+        (tmp_path / f"Train/café/one{suffix.upper()}").write_bytes(saved(events, suffix, tmp_path))
+        read = open_folder(tmp_path, "Train", **SHAPE).read(np.array([0]))
+        assert np.array_equal(read.pixels, (events["p"] * 40 + events["y"]) * 50 + events["x"])
+        assert np.array_equal(read.times, events["t"])
+
+
+@pytest.mark.parametrize(
+    "habit",
+    [
+        lambda e: e | {"p": 2 * e["p"] - 1},
+        lambda e: e | {"p": e["p"].astype(bool)},
+        lambda e: e | {"t": e["t"].astype(np.uint64) + np.uint64(1_700_000_000_000_000)},
+        lambda e: {name: column[::-1] for name, column in e.items()},
+        lambda e: {name: column.astype(float) for name, column in reversed(e.items())},
+    ],
+)
+def test_habits_of_other_tools_change_nothing(habit):
+    clean, other = (
+        decode_file(saved(events, ".npy", None), "a.npy") for events in (recording(0), habit(recording(0)))
+    )
+    assert same(clean, other)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda e: e | {"t": e["t"] / 1e6}, "whole microseconds"),
+        (lambda e: e | {"p": e["x"]}, "polarities"),
+        (lambda e: e | {"x": e["x"] - 1}, "outside the sensor"),
+        (lambda e: e | {"t": e["t"] * 10**6}, "lasts over"),
+        (lambda e: e | {"y": e["y"][1:]}, "one length"),
+        (lambda e: {"events": np.stack(list(e.values()), axis=1)}, "cannot be guessed"),
+    ],
+)
+def test_what_is_ambiguous_is_refused(spoil, message):
+    with pytest.raises(InputError, match=f"odd.npz .*{message}"):
+        decode_file(saved(spoil(recording(0)), ".npz", None), "odd.npz")
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_a_cut_off_or_mutated_file_is_read_or_refused_by_name(tmp_path, suffix):
+    rng, content = np.random.default_rng(0), saved(recording(0), suffix, tmp_path)
+    cut = (
+        content[: len(content) // 2 // 40 * 40 + 1] if suffix != ".raw" and suffix != ".dat" else content[:-1]
+    )
+    with pytest.raises(InputError, match=f"odd{suffix}"):
+        decode_file(cut, f"odd{suffix}")
+    for _ in range(200):
+        mutated = np.frombuffer(content, np.uint8).copy()
+        mutated[rng.integers(rng.choice([150, len(content)]), size=3)] = rng.integers(256, size=3)
+        try:
+            raw = decode_file(mutated.tobytes(), f"odd{suffix}")
+        except InputError as error:
+            assert f"odd{suffix}" in str(error)
+        else:
+            assert (np.diff(raw.times, prepend=0) >= 0).all() and raw.bounds.tolist() == [0, len(raw.pixels)]
+
+
+def test_a_compressed_file_past_the_limit_is_refused_unread(tmp_path):
+    with zipfile.ZipFile(tmp_path / "Train.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("3/huge.bin", bytes(10_000_000))
+    with pytest.raises(InputError, match=r"huge.bin is over the limit"):
+        open_folder(tmp_path, "Train")
+
+
+def test_downsampling_and_the_window_change_the_input_but_not_the_fingerprint(tmp_path):
+    events = recording(0)
+    write(tmp_path / "Train/the\N{COMBINING ACUTE ACCENT}/one.npy", events)
+    whole, reduced = (
+        open_folder(tmp_path, "Train", **SHAPE, **own) for own in ({}, {"downsample": 3, "start_us": 9_000})
+    )
+    read, late = reduced.read(np.array([0])), events["t"] >= 9_000
+    assert np.array_equal(read.pixels, ((events["p"] * 14 + events["y"] // 3) * 17 + events["x"] // 3)[late])
+    assert np.array_equal(read.times, events["t"][late] - 9_000) and reduced.labels.tolist() == [1]
+    assert np.array_equal(whole.identify(np.array([0])), reduced.identify(np.array([0])))
+
+
+def test_data_that_does_not_fit_the_model_is_refused(tmp_path):
+    for seed in range(20):
+        write(tmp_path / f"Train/café/{seed}.npy", recording(seed))
+    with pytest.raises(InputError, match=r"0.npy has an event outside the model's 49 × 40"):
+        open_folder(tmp_path, "Train", **SHAPE | {"width": 49}).read(np.arange(20))
+    with pytest.raises(InputError, match="span only 50 × 40"):
+        open_folder(tmp_path, "Train", **SHAPE | {"width": 128, "height": 128})
+    with pytest.raises(InputError, match="of class 'café'"):
+        open_folder(tmp_path, "Train", width=50, height=40)
+
+
+def test_an_empty_recording_is_a_sample_with_no_event(tmp_path):
+    write(tmp_path / "Train/café/a.npy", recording(0))
+    write(tmp_path / "Train/café/b.npy", {name: column[:0] for name, column in recording(0).items()})
+    (tmp_path / "Train/café/c.bin").touch()
+    assert open_folder(tmp_path, "Train", **SHAPE).read(np.arange(3)).bounds.tolist() == [0, 300, 300, 300]
+
+
+@pytest.mark.parametrize("way", ["folders", "pattern", "cut", "program"])
+def test_clips_of_a_recording_are_one_block_and_stay_together(tmp_path, way):
+    clips, samples = Clips(), []
+    for number in range(12):
+        for clip in range(3):
+            name = {"folders": f"take {number}/{clip}", "pattern": f"take{number}_clip{clip}"}.get(
+                way, number
+            )
+            events = recording(number * 3 + clip) if way != "cut" else recording(number, duration=900_000)
+            write(tmp_path / f"Train/café/{name}.npy", events)
+            samples.append((events, "café", number))
+    if way in ("pattern", "cut"):
+        clips = Clips(recording_pattern=r"(take\d+)_") if way == "pattern" else Clips(cut_us=300_000)
+    data = open_data(
+        given_source(iter(samples)) if way == "program" else str(tmp_path),
+        "Train",
+        Architecture(**SHAPE),
+        clips,
+    )
+    pool = unseen(data, NOTHING)
+    assert (len(pool.indices), pool.blocks) == (36, 12) and data.read(pool.indices).times.max() < 300_000
+    first, others = pool.split(5, np.random.default_rng(0))
+    assert len(first) == 15 and not set(pool.hashes[first, 2]) & set(pool.hashes[others, 2])
+    assert unseen(data, pool.hashes[:1, 0]).seen == unseen(data, marks(pool.hashes[:1])).seen == 3
+
+
+def test_recordings_that_share_a_clip_are_one(tmp_path):
+    for name, seed in {"a/1": 0, "a/2": 1, "copy of a/2": 1, "copy of a/3": 2, "b/1": 3}.items():
+        write(tmp_path / f"Train/café/{name}.npy", recording(seed))
+    pool = unseen(open_folder(tmp_path, "Train", **SHAPE), NOTHING)
+    assert (len(pool.indices), pool.blocks, pool.duplicates) == (4, 2, 1)
+
+
+def test_without_train_and_test_every_recording_is_in_one_of_them(tmp_path):
+    for seed in range(60):
+        write(tmp_path / f"{SHAPE['class_names'][seed % 2]}/take {seed // 2}/{seed}.npy", recording(seed))
+    train, test = (unseen(open_folder(tmp_path, part, **SHAPE), NOTHING) for part in ("Train", "Test"))
+    assert (
+        train.blocks + test.blocks == 30
+        and len(train.indices) + len(test.indices) == 60
+        and 2 < test.blocks < 12
+    )
