@@ -24,7 +24,8 @@ def export(run: str | None, sigmf: str | None, nir: str | None, model: str | Non
         raise click.UsageError("A RUN has its own model. Give RUN or --model.")
     import host
 
-    fields, lines = {}, []
+    fields: dict[str, object] = {}
+    lines = []
     if sigmf is not None:
         samples = host.export_sigmf(run, sigmf)
         fields |= samples.model_dump(mode="json")
