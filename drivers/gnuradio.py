@@ -99,7 +99,7 @@ class Flowgraph:
                 f"has stalled: {len(samples):,} of {wanted:,} samples came from {settings.rx_address} within "
                 f"{settings.timeout_seconds:g} s of their time",
             )
-        return samples
+        return samples[:wanted]
 
     def _fail(self, cause: str, what: str) -> TransportFault:
         """Final, because the flowgraph may still hold the burst, and send it at any time."""

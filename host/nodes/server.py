@@ -14,6 +14,7 @@ from host.nodes.keys import Keys
 from host.nodes.messages import MAX_BYTES, Message, MessageError
 from testbed.errors import BenchError, Error, InputError
 
+DOMAIN = "testbed"
 TICK_MILLISECONDS = 100
 MAX_QUEUED = 4  # Messages of one peer, so that a flood cannot fill the memory.
 
@@ -43,11 +44,11 @@ def listen(address: str, keys: Keys | None = None) -> Iterator[zmq.Socket]:
             # Without an authenticator, anyone who knew the node's public key would get in.
             authenticator = ThreadAuthenticator(context)
             allowed = SimpleNamespace(callback=lambda domain, key: key in keys.trusted)
-            authenticator.configure_curve_callback(credentials_provider=allowed)
+            authenticator.configure_curve_callback(DOMAIN, allowed)
             authenticator.start()
             stack.callback(authenticator.stop)
             socket.curve_server, socket.curve_secretkey = True, keys.secret
-            socket.zap_domain = b"testbed"
+            socket.zap_domain = DOMAIN.encode()
             socket.zap_enforce_domain = True
         try:
             socket.bind(address)
