@@ -35,6 +35,14 @@ class Discard:
     frames: int
 
 
+def reuse_buffers() -> None:
+    """Once glibc has freed a block this large, it keeps smaller ones for reuse.
+
+    Otherwise every burst's buffers are mapped afresh, and the page faults take nearly as long as the work.
+    """
+    np.empty(HEAP_BLOCK_BYTES, np.uint8)
+
+
 class BurstLink:
     """Threads share it, and wait for each other only while samples are transferred."""
 
@@ -44,9 +52,7 @@ class BurstLink:
         self._lock = threading.Lock()
         # Not from the seed: a burst left over from an earlier run must not pass for this one's.
         self._numbers = itertools.count(secrets.randbelow(BATCH_NUMBERS))
-        # Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise every burst's
-        # buffers are mapped afresh, and the page faults take nearly as long as the work.
-        np.empty(HEAP_BLOCK_BYTES, np.uint8)
+        reuse_buffers()
 
     def carry(
         self, lanes: np.ndarray, gain: float = 1.0, note: Callable[[Discard], None] = lambda discard: None

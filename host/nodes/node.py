@@ -10,6 +10,7 @@ from typing import Any
 import zmq
 
 from drivers.addresses import host_of
+from drivers.bursts import reuse_buffers
 from drivers.pluto.settings import MIN_TX_GAIN_DB
 from host.bench_file import load_config
 from host.config import SAMPLED_RADIOS, Config
@@ -72,6 +73,7 @@ def node(
             quiet = own.pluto.model_copy(update={"tx_gain_db": MIN_TX_GAIN_DB})
             with open_sides(own.model_copy(update={"pluto": quiet}), sides):
                 pass
+        reuse_buffers()
         ready(socket.get_string(zmq.LAST_ENDPOINT))
         serve(socket, lessor.respond, lessor.tend, stop)
 
