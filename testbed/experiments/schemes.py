@@ -67,7 +67,9 @@ def split_conformal(repeat: Repeat, settings: list[Thresholds], goal: Goal) -> C
     """
     (setting,) = settings
     rank = math.ceil((repeat.samples + 1) * (1 - Fraction(str(goal.alpha))))
-    level = repeat.send(setting, 0).trial(repeat.labels, goal.gamma).threshold(repeat.samples - rank)
+    # Not through `Outcomes.trial`: its tie margin is above a confident answer's whole score.
+    scores = np.sort(repeat.send(setting, 0).scores[np.arange(repeat.samples), repeat.labels])
+    level = float(scores[rank - 1]) if rank <= repeat.samples else math.inf
     return Choice(setting._replace(decide=level), repeat.samples)
 
 

@@ -67,7 +67,7 @@ def test_split_conformal_takes_its_order_statistic(population):
         repeat = Repeat(population, 149, (number,))
         scores = np.sort(repeat.send(ALWAYS_ON, 0).scores[np.arange(149), repeat.labels])
         chosen = split_conformal(repeat, [ALWAYS_ON], GOAL._replace(alpha=0.18)).thresholds
-        assert chosen.decide == scores[122] + 1e-9
+        assert chosen.decide == scores[122]
     assert split_conformal(Repeat(population, 3, (0,)), [ALWAYS_ON], GOAL).thresholds.decide == math.inf
 
 
