@@ -10,6 +10,7 @@ from typing import Any
 
 from pydantic import Field
 
+from drivers.sides import TransportFault
 from host.nodes.calls import Client
 from host.nodes.keys import load_keys
 from host.nodes.messages import Message, MessageError
@@ -49,9 +50,11 @@ class Lessor:
             offer = Offer(seconds=self._seconds) if self._lease else self._grant(request)
             return Message("done", fields=offer.model_dump())
         if not self._lease or request.lease != self._lease:
-            raise MessageError(
+            # A fault of the transport, so that the run logs any frames that it cut short.
+            raise TransportFault(
+                "disconnect",
                 "this controller holds no lease. The node has restarted, or heard nothing from it for "
-                f"{self._seconds:g} s."
+                f"{self._seconds:g} s.",
             )
         if request.kind == "release":
             self.close()

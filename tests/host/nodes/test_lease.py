@@ -79,12 +79,12 @@ def test_a_lease_lasts_while_its_holder_calls_and_its_end_silences():
         node.ask(Message("renew"), token, number)
     node.wait(9)
     assert node.on and not node.acquire()
-    with pytest.raises(MessageError, match="no lease"):
+    with pytest.raises(TransportFault, match="no lease"):
         node.ask(Message("release"), "another", 9)
     node.wait(2)
     assert not node.on
     assert node.acquire() not in ("", token)
-    with pytest.raises(MessageError, match="no lease"):
+    with pytest.raises(TransportFault, match="no lease"):
         node.ask(PLAY, token, 1)
     assert len(node.played) == 1
 
