@@ -15,19 +15,27 @@ from host.datasets import open_data
 from testbed.batches import LARGEST_BATCH
 from testbed.candidates import PAPER_GRID
 from testbed.data.selection import unseen
+from testbed.data.sources import given_source
 from testbed.kernels import thread_count
 from testbed.link.channel import link_channel
 from testbed.link.sensing import observe
 from testbed.live import send_live
 from testbed.networks.engine import Engine
+from testbed.networks.initial import initial_model
 from testbed.networks.model import load_model
 from testbed.outcomes import Thresholds
 from testbed.pipeline import Pipeline
-from testbed.settings import ChannelSettings, LinkSettings
+from testbed.settings import Architecture, ChannelSettings, LinkSettings
 from testbed.sim import SimRadio
 from testbed.twin import Twin
 
 ONE_PASS = Thresholds(sense=2, wake=0.3, decide=3)
+OTHER_SIZES = {
+    "512-128, 5% active": ({"width": 16, "height": 16, "encoder_hidden": 128, "hyper_hidden": (100,)}, 0.05),
+    "6144-1000, 5% active": ({"width": 64, "height": 48, "encoder_hidden": 1_000, "classes": 25}, 0.05),
+    "2312-600, 0.5% active": ({}, 0.005),
+    "2312-600, 20% active": ({}, 0.2),
+}
 
 
 def best_of_three(work):
@@ -57,42 +65,57 @@ def baseline(link, data, indices, pairs):
     return seconds, errors / len(indices), energy / len(indices)
 
 
-@click.command(help=__doc__)
-@click.option("--data", help="An N-MNIST root. Default: the embedded digits.")
-@click.option("--model", default="nmnist")
-@click.option("--samples", default=6_000)
-@click.option("--one-pass-only", is_flag=True, help="Leave out the twin, whose baseline takes minutes.")
-def main(data, model, samples, one_pass_only):
-    torch.set_num_threads(thread_count())
-    model, link, channel = load_model(model), LinkSettings(), ChannelSettings()
-    data = open_data(data, "Train", model.shape)
-    indices = unseen(data, model.trained_on).indices[:samples]
+def compare(name, model, data, indices):
+    link, channel = LinkSettings(), ChannelSettings()
     plain, radio = SnnTorchLink(model, link, channel), SimRadio(link_channel(channel, model.shape))
-    print(f"{len(indices):,} {data.description}, {thread_count()} cores")
-
     pipeline = Pipeline(model, link, Engine(model))
-    ours, outcomes = best_of_three(lambda: send_live(pipeline, radio, data, indices, ONE_PASS, 0))
-    theirs, loss, energy = min(
-        (baseline(plain, data, indices, [ONE_PASS[:2]]) for _ in range(3)), key=lambda x: x[0]
+    our_pass, _ = best_of_three(lambda: send_live(pipeline, radio, data, indices, ONE_PASS, 0))
+    their_pass = min(baseline(plain, data, indices, [ONE_PASS[:2]])[0] for _ in range(2))
+    our_twin, estimates = best_of_three(
+        lambda: Twin(model, link, channel, data, indices, 0).estimate(PAPER_GRID)
     )
-    measured = outcomes.measure(data.labels[indices], ONE_PASS.decide)
-    print(f"One pass: {ours:.2f} s against {theirs:.1f} s: {theirs / ours:.1f}x")
-    print(
-        f"  loss {measured.loss:.3f} and {loss[0, 1]:.3f}, energy {measured.energy:.1f} and {energy[0]:.1f}"
-    )
-    if one_pass_only:
-        return
-
-    ours, estimates = best_of_three(lambda: Twin(model, link, channel, data, indices, 0).estimate(PAPER_GRID))
-    theirs, loss, energy = baseline(
-        plain, data, indices, list(itertools.product(PAPER_GRID.sense, PAPER_GRID.wake))
-    )
-    print(f"Twin: {ours:.2f} s against {theirs:.0f} s: {theirs / ours:.0f}x")
+    their_twin, loss, energy = baseline(plain, data, indices, list(itertools.product(*PAPER_GRID[:2])))
+    # The two draw their own fading, so they agree only up to sampling error.
     gaps = (
         np.abs(estimates.loss.ravel() - loss.ravel()).max(),
         np.abs(estimates.energy.ravel() - energy).max(),
     )
-    print("  largest gap over the grid, with independent fading: loss {:.3f}, energy {:.1f}".format(*gaps))
+    print(
+        f"| {name} | {len(indices):,} | {our_pass:.2f} s, {their_pass:.2f} s | {their_pass / our_pass:.1f}x "
+        f"| {our_twin:.2f} s, {their_twin:.0f} s | {their_twin / our_twin:.0f}x | {gaps[0]:.3f}, {gaps[1]:.1f} |",
+        flush=True,
+    )
+
+
+def untrained(sizes, rate, samples):
+    """A model as training starts it, and random events that keep this share of its inputs active."""
+    shape, rng = Architecture(**sizes), np.random.default_rng(0)
+    limits = {"x": shape.width, "y": shape.height, "t": 40 * shape.step_us, "p": 2}
+    count = round(-40 * shape.inputs * np.log1p(-rate))
+    pairs = (({key: rng.integers(top, size=count) for key, top in limits.items()}, 0) for _ in range(samples))
+    model = initial_model(shape, rate, np.zeros(0, np.uint64), {}, rng)
+    return model, open_data(given_source(pairs), "Train", shape), np.arange(samples)
+
+
+@click.command(help=__doc__)
+@click.option("--data", help="An N-MNIST root. Default: the embedded digits.")
+@click.option("--samples", default=6_000)
+@click.option("--other-sizes", is_flag=True, help="Untrained networks of other sizes, on random events.")
+def main(data, samples, other_sizes):
+    torch.set_num_threads(thread_count())
+    print(f"On {thread_count()} cores. Times are ours, then snnTorch's.")
+    print(
+        "| Network | Samples | One pass | Ratio | Twin | Ratio | Largest gap in loss, energy |\n"
+        + "|---" * 7
+        + "|"
+    )
+    if other_sizes:
+        for name, (sizes, rate) in OTHER_SIZES.items():
+            compare(name, *untrained(sizes, rate, samples))
+    else:
+        model = load_model("nmnist")
+        data = open_data(data, "Train", model.shape)
+        compare("nmnist", model, data, unseen(data, model.trained_on).indices[:samples])
 
 
 if __name__ == "__main__":
