@@ -60,9 +60,10 @@ def _levels(levels: Levels) -> dict[str, str]:
 
 def _unused(radio: str, npu: str) -> set[str]:
     """Settings that had no bearing on the run. α and γ are the certificate's, and may differ from the request's."""
-    unused = {"architecture", "training", "alpha", "gamma", "samples"}
+    unused = {"architecture", "training", "alpha", "gamma", "samples", "nodes"}
     unused |= set() if npu == "loihi" else {"loihi"}
     unused |= set() if radio == "virtual-pluto" else {"virtual_pluto"}
+    unused |= set() if radio == "gnuradio" else {"gnuradio"}
     unused |= set() if radio == "gnuradio" else {"gnuradio"}
     return unused | (set() if radio.endswith("pluto") else {"pluto"})
 
