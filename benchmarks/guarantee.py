@@ -3,6 +3,9 @@
 To count violations the true risk must be known. So the population is a table: the unseen recordings
 that the twin did not use, each with many draws of the channel. Every calibration resamples it with
 replacement, and a threshold's true risk is its loss on the whole table.
+
+Scores are discrete, and their ties make the test safer than it need be, even with δ not split. So each
+case is also run with the ties broken.
 """
 
 import sys
@@ -47,7 +50,8 @@ class Violations(NamedTuple):
     objective: float
 
 
-def count_violations(config, samples, draws, repeats):
+def tabulate(config, samples, draws):
+    """The population's outcomes under each of the twin's settings, and its labels."""
     model = load_model(config.model)
     data = open_data(config.data, "Train", model.shape)
     pool = generator(config.seed).permutation(unseen(data, model.trained_on).indices)
@@ -70,8 +74,18 @@ def count_violations(config, samples, draws, repeats):
         )
 
     table = list(map(Outcomes.join, zip(*map_batches(send, rows, LARGEST_BATCH, untracked, ""), strict=True)))
-    labels = data.labels[rows]
-    true_scores = [np.sort(own.scores[np.arange(len(rows)), labels]) for own in table]
+    return table, data.labels[rows]
+
+
+def untied(table):
+    """The same outcomes with ties between samples broken at random, which leaves the test no slack."""
+    jitter = generator(0, 11).uniform(0, 1e-4, (len(table[0].scores), 1))
+    return [own._replace(scores=own.scores + jitter) for own in table]
+
+
+def count_violations(config, table, labels, samples, repeats):
+    rows = np.arange(len(labels))
+    true_scores = [np.sort(own.scores[rows, labels]) for own in table]
 
     def broken(thresholds):
         covered = np.array(
@@ -79,7 +93,7 @@ def count_violations(config, samples, draws, repeats):
         )
         return len(rows) - covered > config.alpha * len(rows)
 
-    results, secure = [], config.gamma * model.shape.classes
+    results, secure = [], config.gamma * table[0].scores.shape[1]
     for drawn in generator(config.seed, 10).integers(len(rows), size=(repeats, samples)):
         trials = [
             Outcomes(*(field[drawn] for field in own)).trial(labels[drawn], config.gamma) for own in table
@@ -114,22 +128,24 @@ def main(data, alpha, samples, draws, repeats):
 
     print(f"Violations in {repeats} calibrations, with 95% intervals for the rate")
     print(
-        "| Twin | Chosen setting | Any setting | Any, δ not split | Certified | Objective |\n|---|---|---|---|---|---|"
+        "| Twin | Ties | Chosen setting | Any setting | Any, δ not split | Objective |\n" + "|---" * 6 + "|"
     )
     sound, caught = True, False
     for name, channels in TWINS.items():
         config = load_config(None, {"data": data, "alpha": alpha, **channels})
-        found = count_violations(config, samples, draws, repeats)
-        print(
-            f"| {name} | {' | '.join(map(rate, found[:3]))} | {found.certified} | {found.objective:.1f} |",
-            flush=True,
-        )
-        sound &= consistent(found.any_setting, repeats, config.delta)
-        caught |= not consistent(found.unsplit, repeats, config.delta)
+        table, labels = tabulate(config, samples, draws)
+        for ties, own in (("kept", table), ("broken", untied(table))):
+            found = count_violations(config, own, labels, samples, repeats)
+            print(
+                f"| {name} | {ties} | {' | '.join(map(rate, found[:3]))} | {found.objective:.1f} |",
+                flush=True,
+            )
+            sound &= consistent(found.any_setting, repeats, config.delta)
+            caught |= not consistent(found.unsplit, repeats, config.delta)
     print(
         f"Consistent with δ: {'yes' if sound else 'NO'}. Fails with δ not split: {'yes' if caught else 'no'}."
     )
-    sys.exit(not sound)
+    sys.exit(not (sound and caught))
 
 
 if __name__ == "__main__":
