@@ -40,6 +40,7 @@ class Monitoring(Record):
     always_on_energy: int
     frames_lost: int
     samples: int
+    recordings: int  # Fewer than `samples` where those are clips.
     data: str
     link: str
     certified_link: bool
@@ -75,7 +76,7 @@ def monitor(
     stretches = _stretches(config, frames, snr_drop, drop_after)
     model, thresholds = finished.folder.model(), certificate.thresholds.thresholds()
     data = open_data(config.data, "Test", model.shape, config.clips, track)
-    pool = finished.unseen_samples(data, model, None, track).indices
+    pool = finished.unseen_samples(data, model, None, track)
     watch = Watch(thresholds.decide, certificate.alpha, adapt)
 
     for own, first, end in stretches:
@@ -95,7 +96,8 @@ def monitor(
                 "snr_drop_db": snr_drop if fallen else None,
                 "drop_after": first if fallen else None,
                 "always_on_energy": config.link.frame_steps,
-                "samples": len(pool),
+                "samples": len(pool.indices),
+                "recordings": pool.blocks,
                 "data": data.description,
                 "link": describe_link(own.channel, radio),
                 "certified_link": finished.covers(own, radio),

@@ -3,15 +3,17 @@
 import itertools
 from collections import deque
 from collections.abc import Generator
-from typing import NamedTuple
 
 import numpy as np
 
 from testbed.batches import Stream, batch_size, generator
+from testbed.calibration.blocks import block_numbers
 from testbed.calibration.drift import ALARM_LEVEL, online_conformal, shiryaev_roberts
 from testbed.data.dataset import Dataset
+from testbed.data.selection import Pool
 from testbed.kernels import threaded_map
 from testbed.link.decision import prediction_sets
+from testbed.means import Means
 from testbed.outcomes import Outcomes, Thresholds
 from testbed.pipeline import Pipeline
 from testbed.protocols import Radio
@@ -19,19 +21,11 @@ from testbed.protocols import Radio
 RECENT_FRAMES = 2_000
 
 
-class Means(NamedTuple):
-    """Miscoverage, receiver-on steps and classes in a set, over some frames."""
-
-    loss: float
-    energy: float
-    set_size: float
-
-
 def stream_frames(
     pipeline: Pipeline,
     radio: Radio,
     data: Dataset,
-    pool: np.ndarray,
+    pool: Pool,
     thresholds: Thresholds,
     seed: int,
     first: int,
@@ -40,13 +34,16 @@ def stream_frames(
     """Batches of outcomes and their labels, from frame `first` up to `end`, or for ever.
 
     Samples are drawn from `pool` with replacement. That makes the frames independent, as the alarm
-    assumes, and their risk the pool's own.
+    assumes, and their risk the pool's own. Recordings are drawn evenly, however many clips they have,
+    since that is the risk which was certified.
     """
     size = batch_size(pipeline.model.shape, pipeline.link)
+    blocks = block_numbers(pool.hashes[:, 2])
+    chances = None if blocks is None else 1 / (pool.blocks * np.bincount(blocks)[blocks])
 
     def send(frame: int) -> tuple[Outcomes, np.ndarray]:
         rng = generator(seed, Stream.MONITOR, frame)
-        batch = rng.choice(pool, size if end is None else min(size, end - frame))
+        batch = rng.choice(pool.indices, size if end is None else min(size, end - frame), p=chances)
         return pipeline.live(data.read(batch), thresholds, radio, rng), data.labels[batch]
 
     yield from threaded_map(send, itertools.count(first, size) if end is None else range(first, end, size))

@@ -18,7 +18,7 @@ DRIFT = 4
 )
 @click.option("--snr-drop", type=float, metavar="DB", help="Emulate a fall of the SNR by this much.")
 @click.option("--drop-after", type=int, metavar="FRAMES", help="When it falls. Default: half of --frames.")
-@click.option("--data", metavar="PATH", help="An N-MNIST root, whose Test recordings are sent.")
+@click.option("--data", metavar="PATH", help="A data set, whose Test recordings are sent.")
 @click.option("--radio", metavar="NAME", help="Another radio.")
 @options.uri
 @options.rx_uri

@@ -3,8 +3,8 @@
 from typing import Any
 
 from testbed.experiments.paper import TOP_TWO, Candidate, Figures
-from testbed.experiments.population import Averages
 from testbed.experiments.study import Case, Repeated
+from testbed.means import Means
 
 Row = dict[str, Any]
 
@@ -64,5 +64,5 @@ def _case(case: Case) -> Row:
     return {"scheme": case.scheme, **case.goal._asdict(), "twin_paths": case.twin_paths}
 
 
-def _named(prefix: str, averages: Averages | None) -> Row:
-    return {prefix + name: getattr(averages, name, None) for name in Averages._fields}
+def _named(prefix: str, averages: Means | None) -> Row:
+    return {prefix + name: getattr(averages, name, None) for name in Means._fields}

@@ -7,7 +7,6 @@ import numpy as np
 
 from testbed.calibration.bounds import allowed_errors, hoeffding
 from testbed.candidates import PAPER_GRID, fine_grid, paper_candidates, replay_level, replay_settings
-from testbed.experiments.population import Averages
 from testbed.experiments.schemes import (
     ALWAYS_ON_GRID,
     LTT_SEQUENCE,
@@ -17,6 +16,7 @@ from testbed.experiments.schemes import (
     split_conformal,
 )
 from testbed.experiments.study import Case, Repeated, Study
+from testbed.means import Means
 from testbed.outcomes import ALWAYS_ON, Thresholds
 from testbed.settings import ChannelSettings, LinkSettings
 from testbed.twin import Estimates, Twin
@@ -44,10 +44,10 @@ class Candidate(NamedTuple):
     """A point of figure 5. `order` is its place on the twin's front, from 1. `on_air` is None if untested."""
 
     thresholds: Thresholds
-    twin: Averages
+    twin: Means
     twin_objective: float
     order: int | None
-    on_air: Averages | None
+    on_air: Means | None
     on_air_objective: float | None
     passed: bool | None
     chosen: bool
@@ -132,10 +132,10 @@ def _first_calibration(estimates: Estimates, repeated: Repeated, allowed: int) -
         grid.append(
             Candidate(
                 thresholds,
-                Averages(loss, energy, set_size),
+                Means(loss, energy, set_size),
                 objective,
                 order=front.index(thresholds) + 1 if thresholds in front else None,
-                on_air=Averages.of(measured) if measured else None,
+                on_air=Means.of(measured) if measured else None,
                 on_air_objective=measured.objective(GOAL.gamma) if measured else None,
                 passed=measured.errors <= allowed if measured else None,
                 chosen=thresholds == choice.thresholds,

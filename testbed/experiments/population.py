@@ -1,27 +1,15 @@
 """Frames that went through the pipeline once, and from which any number of calibrations can be drawn."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from testbed.batches import Track, batch_size, generator, map_batches
 from testbed.data.dataset import Dataset
-from testbed.outcomes import Measured, Outcomes, Thresholds
+from testbed.means import Means
+from testbed.outcomes import Outcomes, Thresholds
 from testbed.pipeline import Pipeline
 from testbed.protocols import Radio
-
-
-class Averages(NamedTuple):
-    """Miscoverage, receiver-on steps and classes in a set: (21) to (23)."""
-
-    loss: float
-    energy: float
-    set_size: float
-
-    @classmethod
-    def of(cls, measured: Measured) -> "Averages":
-        return cls(measured.loss, measured.energy, measured.set_size)
 
 
 class Population:
@@ -69,15 +57,15 @@ class Population:
             setting: Outcomes(*(np.reshape(field[row], (-1, *field.shape[3:])) for field in table))
             for row, setting in enumerate(distinct)
         }
-        self._truths: dict[Thresholds, Averages] = {}
+        self._truths: dict[Thresholds, Means] = {}
 
     def outcomes(self, setting: Thresholds, rows: np.ndarray | slice = slice(None)) -> Outcomes:
         return Outcomes(*(field[rows] for field in self._outcomes[_without_decide(setting)]))
 
-    def truth(self, thresholds: Thresholds) -> Averages:
+    def truth(self, thresholds: Thresholds) -> Means:
         """The averages over the whole table."""
         if thresholds not in self._truths:
-            self._truths[thresholds] = Averages.of(
+            self._truths[thresholds] = Means.of(
                 self.outcomes(thresholds).measure(self.labels, thresholds.decide)
             )
         return self._truths[thresholds]

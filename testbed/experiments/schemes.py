@@ -12,7 +12,8 @@ from testbed.calibration.bounds import allowed_errors, hoeffding
 from testbed.calibration.replay import certify, cheapest
 from testbed.calibration.sequence import Tested, choose_in_sequence
 from testbed.candidates import PAPER_GRID
-from testbed.experiments.population import Averages, Population, Repeat
+from testbed.experiments.population import Population, Repeat
+from testbed.means import Means
 from testbed.outcomes import ALWAYS_ON, SECURE, Measured, Thresholds
 
 ALWAYS_ON_GRID = PAPER_GRID._replace(wake=np.array([ALWAYS_ON.wake]))
@@ -73,9 +74,9 @@ def split_conformal(repeat: Repeat, settings: list[Thresholds], goal: Goal) -> C
     return Choice(setting._replace(decide=level), repeat.samples)
 
 
-def top_two(population: Population) -> Averages:
+def top_two(population: Population) -> Means:
     """The conventional system: always on, it answers the two classes with the most spikes, ties to the lowest."""
     outcomes = population.outcomes(ALWAYS_ON)
     answers = np.argsort(outcomes.scores, axis=1, kind="stable")[:, :2]
     missed = (answers != population.labels[:, None]).all(axis=1)
-    return Averages(float(missed.mean()), float(outcomes.energy.mean()), answers.shape[1])
+    return Means(float(missed.mean()), float(outcomes.energy.mean()), answers.shape[1])

@@ -8,10 +8,11 @@ import numpy as np
 
 from testbed.batches import Stream, Track
 from testbed.data.dataset import Dataset
-from testbed.experiments.population import Averages, Population, Repeat
+from testbed.experiments.population import Population, Repeat
 from testbed.experiments.schemes import Choice, Goal, top_two
 from testbed.kernels import threaded_map
 from testbed.link.channel import link_channel
+from testbed.means import Means
 from testbed.networks.engine import Engine
 from testbed.networks.model import Model
 from testbed.outcomes import SECURE, Thresholds
@@ -39,8 +40,8 @@ class Repeated(NamedTuple):
 
     case: Case
     choices: list[Choice]
-    truth: list[Averages]
-    test: list[Averages]
+    truth: list[Means]
+    test: list[Means]
 
     @property
     def violations(self) -> int:
@@ -52,9 +53,9 @@ class Repeated(NamedTuple):
         """Calibrations that ended in the secure solution."""
         return sum(choice.thresholds == SECURE for choice in self.choices)
 
-    def medians(self) -> tuple[Averages, Averages, float]:
+    def medians(self) -> tuple[Means, Means, float]:
         """Over the calibrations: the true averages, those on the test set, and frames on air."""
-        truth, test = (Averages(*np.median(own, axis=0).tolist()) for own in (self.truth, self.test))
+        truth, test = (Means(*np.median(own, axis=0).tolist()) for own in (self.truth, self.test))
         return truth, test, float(np.median([choice.frames for choice in self.choices]))
 
 
