@@ -13,8 +13,10 @@ from host.probe import Probe
 from host.progress import log
 from host.raster import check_raster, draw_raster
 from host.records import Record
-from host.scope import describe_link
+from host.scope import count_samples, describe_link
+from host.wording import class_names
 from testbed.batches import Stream, Track, batch_size, generator, untracked
+from testbed.calibration.blocks import block_numbers
 from testbed.data.selection import unseen
 from testbed.errors import InputError
 from testbed.link.channel import link_channel
@@ -38,6 +40,7 @@ class DryRun(Record):
     """
 
     samples: int
+    recordings: int  # Fewer than `samples` where those are clips.
     npu: str
     accuracy: float
     spikes: int
@@ -73,13 +76,15 @@ def dry_run(
     check_npu(request.npu, model, request.loihi, request.nodes)
     radio = SimRadio(link_channel(request.channel, model.shape))
     data = open_data(request.data, "Test", model.shape, request.clips, track)
-    pool = unseen(data, model.trained_on, track).indices
-    if len(pool) < (samples or 1):
+    pool = unseen(data, model.trained_on, track)
+    if len(pool.indices) < (samples or 1):
         raise InputError(
-            f"Only {len(pool):,} {data.description} are distinct and unseen by the model. "
-            f"Bring other recordings with --data{', or lower --samples' * bool(samples)}."
+            f"Only {count_samples(len(pool.indices), pool.blocks, data.description)} are distinct and unseen by "
+            f"the model. Bring other recordings with --data{', or lower --samples' * bool(samples)}."
         )
-    indices = generator(request.seed, Stream.EVALUATION).permutation(pool)[: samples and request.samples]
+    order = generator(request.seed, Stream.EVALUATION).permutation(len(pool.indices))
+    chosen = order[: samples and request.samples]
+    indices, blocks = pool.indices[chosen], block_numbers(pool.hashes[chosen, 2])
 
     def send(probe: Probe, number: int, batch: np.ndarray) -> Outcomes:
         rng = generator(request.seed, Stream.EVALUATION, number)
@@ -97,13 +102,16 @@ def dry_run(
         if picture:
             drawn = Probe(model, npu)
             send(drawn, 0, indices[:1])
-            draw_raster(drawn.latest, f"A sample of class {data.labels[indices[0]]} on {name}", picture)
+            label = class_names(model.shape)[data.labels[indices[0]]]
+            draw_raster(drawn.latest, f"A sample of class {label} on {name}", picture)
 
     activity, count = probe.activity, len(indices)
+    measured = Outcomes.join(outcomes).measure(data.labels[indices], ALWAYS_ON.decide, blocks)
     return DryRun(
         samples=count,
+        recordings=measured.samples,
         npu=name,
-        accuracy=Outcomes.join(outcomes).measure(data.labels[indices], ALWAYS_ON.decide).accuracy,
+        accuracy=measured.accuracy,
         spikes=activity.spikes["encoder_output"] + activity.spikes["decoder_output"],
         spike_mismatches=probe.mismatches,
         layer_spikes={layer: total / count for layer, total in activity.spikes.items()},

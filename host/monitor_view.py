@@ -6,8 +6,8 @@ from rich.text import Text
 
 from host.monitoring import Monitoring
 from host.progress import log
-from host.scope import percent
-from host.summaries import _answers, _energy, _rows
+from host.scope import count_samples, percent
+from host.wording import describe_answers, describe_energy, describe_lost, titled_rows
 from testbed.calibration.drift import ALARM_LEVEL
 from testbed.watching import RECENT_FRAMES
 
@@ -52,21 +52,22 @@ def summarise_monitoring(state: Monitoring) -> str:
         link += f" That is after an emulated fall of {state.snr_drop_db:g} dB, from frame {first:,} on."
     elif not state.certified_link:
         link += " This is not the certified link, so the promise does not apply."
-    lost = f" The radio lost {state.frames_lost:,}, counted as errors." * bool(state.frames_lost)
+    lost = describe_lost(state.frames_lost)
+    pool = count_samples(state.samples, state.recordings, f"unseen {state.data}")
     rows = [
         ("Link", link),
         (
             "Frames",
-            f"{state.frames:,}, drawn with replacement from {state.samples:,} unseen {state.data}.{lost}",
+            f"{state.frames:,}, drawn with replacement from {pool}.{lost}",
         ),
-        ("Measured", _answers(state.loss, state.set_size)),
-        ("Energy", _energy(state.energy, state.always_on_energy, None)),
+        ("Measured", describe_answers(state.loss, state.set_size)),
+        ("Energy", describe_energy(state.energy, state.always_on_energy, None)),
     ]
     if state.recent_frames < state.frames:
         rows += [
             (
                 "Recently",
-                f"In the last {state.recent_frames:,} frames, {_answers(recent.loss, recent.set_size)}",
+                f"In the last {state.recent_frames:,} frames, {describe_answers(recent.loss, recent.set_size)}",
             )
         ]
     if state.adapt:
@@ -75,7 +76,7 @@ def summarise_monitoring(state: Monitoring) -> str:
             f"certificate's promise. The certified λd would have missed {state.loss_unadapted:.1%}."
         )
         rows += [("Adapted", adapted)]
-    return _rows(*rows, ("Alarm", _alarm(state)))
+    return titled_rows(*rows, ("Alarm", _alarm(state)))
 
 
 def _alarm(state: Monitoring) -> str:

@@ -27,7 +27,7 @@ def draw_raster(layers: dict[str, np.ndarray], title: str, file: Path) -> None:
     from matplotlib.figure import Figure  # Slow to import, and seldom needed.
 
     figure = Figure(figsize=(8, 10), dpi=130, layout="constrained")
-    figure.suptitle(title)
+    figure.suptitle(title, parse_math=False)
     for axes, (layer, spikes) in zip(figure.subplots(len(layers), sharex=True), layers.items(), strict=True):
         _, steps, neurons = np.nonzero(spikes)
         width = spikes.shape[2]

@@ -14,6 +14,7 @@ from host.raw import read_raw
 from host.records import Record
 from host.runs import BATCHES, SAMPLES, Run
 from host.scope import describe_link
+from host.wording import class_names
 from testbed.errors import InputError
 from testbed.link.signals import RawBurst
 
@@ -81,6 +82,7 @@ def export_sigmf(run: str | Path, out: str | Path) -> SigmfExport:
 def _bursts(run: Run, batches: list[str]) -> Iterator[tuple[RawBurst, list[dict[str, Any]]]]:
     """Each burst, with what is known of each of its frames."""
     size, recordings = run.plan().batch_size, run.read_arrays(SAMPLES)
+    classes = class_names(run.model().shape)
     for name in batches:
         round_number, batch = map(int, Path(name).stem.split("-"))
         stored = run.read_arrays(name)
@@ -89,7 +91,7 @@ def _bursts(run: Run, batches: list[str]) -> Iterator[tuple[RawBurst, list[dict[
             sent[stored["frames"]] = np.arange(stored["frames"].shape[1])
         tags = [
             {
-                "core:label": f"class {recordings['labels'][position]}",
+                "core:label": f"class {classes[recordings['labels'][position]]}",
                 "neurocomm:round": round_number,
                 "neurocomm:batch": batch,
                 "neurocomm:frame": frame,

@@ -1,26 +1,25 @@
 """Results in words that need no paper."""
 
 import shlex
-import textwrap
-from decimal import ROUND_CEILING, Context, Decimal
 from typing import TYPE_CHECKING
 
 from host.calibration import Calibration, resume_command
-from host.records import Certificate, Joules
-from host.scope import percent
+from host.records import Certificate
+from host.scope import count_samples, percent
+from host.wording import describe_answers, describe_energy, describe_lost, refusal, rounded_up, titled_rows
 
 if TYPE_CHECKING:
     from host.checkup import Checkup
+    from host.dry_running import DryRun
     from host.evaluation import Evaluation
     from host.sounding import Sounded
-
-WIDTH, MARGIN = 100, 12
 
 
 def summarise_plan(result: Calibration) -> str:
     plan, budget = result.plan, result.plan.budget
-    return _rows(
-        ("Plan", f"{len(plan.candidates)} candidates on {plan.samples:,} {plan.data}. Nothing was sent."),
+    samples = count_samples(plan.samples, plan.blocks, plan.data)
+    return titled_rows(
+        ("Plan", f"{len(plan.candidates)} candidates on {samples}. Nothing was sent."),
         ("Frames", f"At most {budget.frames:,}"),
         ("Airtime", f"At most {budget.airtime_seconds:,.1f} s of bursts, without the time to load them"),
         ("Disk", f"At most {budget.disk_bytes / 1e6:,.1f} MB of batches"),
@@ -50,14 +49,14 @@ def summarise_certificate(certificate: Certificate, file: object, report: object
                 f"decide {decide:<8g} a class is in the answer up to this log-loss (rounded up, which is safe)",
             ),
             ("", f"stop   {stop:<8} the receiver switches off once a class leads by this many spikes"),
-            ("Measured", _answers(measured.loss, measured.set_size)),
-            ("Energy", _energy(measured.energy, certificate.always_on_energy, certificate.joules)),
+            ("Measured", describe_answers(measured.loss, measured.set_size)),
+            ("Energy", describe_energy(measured.energy, certificate.always_on_energy, certificate.joules)),
             ("Wake-ups", _wake_ups(certificate.wake_ups)),
         ]
     else:
         cause = refusal(certificate)
         rows.append(("Result", f"NOT CERTIFIED. {cause} The thresholds never wake and answer every class."))
-    lost = f" The radio lost {certificate.frames_lost:,}, counted as errors." * bool(certificate.frames_lost)
+    lost = describe_lost(certificate.frames_lost)
     if certificate.frames_discarded:
         lost += f" {certificate.frames_discarded:,} were repeats after faults of the transport."
     sent = (
@@ -65,37 +64,23 @@ def summarise_certificate(certificate: Certificate, file: object, report: object
         f"{certificate.method} method (radio {certificate.radio}, NPU {certificate.npu}).{lost}"
     )
     rows += [("Sent", sent), ("Stored", str(file))] + [("Report", str(report))] * (report is not None)
-    return _rows(*rows)
-
-
-def refusal(certificate: Certificate) -> str:
-    """Why nothing was certified, and what to try."""
-    if any(verdict.passed for verdict in certificate.tested):
-        return (
-            "No candidate that passed costs less than answering every class. Check the link, or raise α or γ."
-        )
-    return "No candidate passed the test on air. Check the link, use more samples, or raise α."
-
-
-def rounded_up(decide: float) -> Decimal:
-    """λd for print. Scores tie, so one rounded down could lose many true classes."""
-    return Context(prec=5, rounding=ROUND_CEILING).create_decimal(decide)
+    return titled_rows(*rows)
 
 
 def summarise_evaluation(result: "Evaluation") -> str:
     covered = (
         "" if result.certified_link else " This is not the certified link, so the promise does not apply."
     )
-    lost = f" The radio lost {result.frames_lost:,}, counted as errors." * bool(result.frames_lost)
-    return _rows(
+    lost = describe_lost(result.frames_lost)
+    return titled_rows(
         ("Link", result.link + covered),
         ("Samples", f"{result.samples:,} unseen {result.data}.{lost}"),
         (
             "Measured",
-            f"{_answers(result.loss, result.set_size)} The promise is at most {percent(result.alpha)} missed.",
+            f"{describe_answers(result.loss, result.set_size)} The promise is at most {percent(result.alpha)} missed.",
         ),
         ("Top-1", f"{result.accuracy:.1%}"),
-        ("Energy", _energy(result.energy, result.always_on_energy, result.joules)),
+        ("Energy", describe_energy(result.energy, result.always_on_energy, result.joules)),
         ("Wake-ups", _wake_ups(result.wake_ups)),
     )
 
@@ -103,12 +88,12 @@ def summarise_evaluation(result: "Evaluation") -> str:
 def summarise_checkup(result: "Checkup") -> str:
     marks = {"ok": "", "note": "Note: ", "failed": "FAILED: "}
     rows = [(check.name, marks[check.status] + check.finding) for check in result.checks]
-    return _rows(*rows, ("Result", "All is well." if result.ok else "Something needs changing."))
+    return titled_rows(*rows, ("Result", "All is well." if result.ok else "Something needs changing."))
 
 
 def summarise_sounding(result: "Sounded") -> str:
     lost = f" {result.lost:,} more frames were lost." * bool(result.lost)
-    return _rows(
+    return titled_rows(
         ("Measured", f"{result.links:,} impulse responses, as heard by {result.receiver}.{lost}"),
         (
             "Paths",
@@ -119,29 +104,36 @@ def summarise_sounding(result: "Sounded") -> str:
     )
 
 
-def _answers(loss: float, set_size: float) -> str:
-    return f"{loss:.1%} of answers missed the true class, and they held {set_size:.2f} classes on average."
-
-
-def _energy(energy: float, always_on: int, joules: Joules | None) -> str:
-    text = f"The main receiver is on for {energy:.1f} steps of {always_on}: {energy / always_on:.0%} of always-on."
-    if joules:
-        text += (
-            f" With the wake-up receiver: {joules.certified:.3g} J a frame, against {joules.always_on:.3g} J."
-        )
-    return text
+def summarise_dry_run(result: "DryRun") -> str:
+    operations, fit = result.synaptic_operations, result.loihi
+    layers = ", ".join(f"{name.replace('_', ' ')} {mean:,.1f}" for name, mean in result.layer_spikes.items())
+    compared = (
+        f"{result.spikes:,} output spikes. This is the reference; choose another --npu to compare."
+        if result.npu == "native"
+        else f"{result.spike_mismatches:,} against native, in {result.spikes:,} output spikes."
+    )
+    rows = [
+        ("Link", f"{result.link} The receiver is always on."),
+        ("Samples", count_samples(result.samples, result.recordings, f"unseen {result.data}.")),
+        ("NPU", f"{result.npu}, at {result.frames_per_second:,.1f} frames/s through both networks."),
+        ("Top-1", f"{result.accuracy:.1%}"),
+        ("Mismatches", compared),
+        ("Spikes", f"Per sample: {layers}."),
+        (
+            "Operations",
+            f"Per sample: {operations['accumulates']:,.0f} effective accumulates and "
+            f"{operations['multiply_accumulates']:,.0f} multiply-accumulates, of {operations['dense']:,.0f} dense.",
+        ),
+        (
+            "Sparsity",
+            f"{result.activation_sparsity:.1%} of activations and {result.connection_sparsity:.1%} of weights "
+            "are zero.",
+        ),
+        ("Loihi 2", f"{'Fits, by estimate' if fit.fits else 'DOES NOT FIT'}: {fit.describe()}."),
+    ]
+    return titled_rows(*rows, *[("Raster", str(result.raster))] * bool(result.raster))
 
 
 def _wake_ups(shares: dict[str, float]) -> str:
     words = {"on_time": "on time", "false": "after a false alarm", "not_sent": "never sensed"}
     return ", ".join(f"{share:.1%} {words.get(name, name)}" for name, share in shares.items())
-
-
-def _rows(*rows: tuple[str, str]) -> str:
-    """Sentences are wrapped. Commands and paths are not, so that they can be copied."""
-    wrapper = textwrap.TextWrapper(WIDTH - MARGIN, break_long_words=False, break_on_hyphens=False)
-    bodies = (wrapper.wrap(text) if text.endswith(".") else [text] for _, text in rows)
-    return "\n".join(
-        title.ljust(MARGIN) + ("\n" + " " * MARGIN).join(body)
-        for (title, _), body in zip(rows, bodies, strict=True)
-    )

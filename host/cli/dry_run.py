@@ -22,8 +22,8 @@ def dry_run(as_json: bool, **settings: Any) -> None:
     It exits with status 1 if any spike differs from the native engine's.
     """
     from host import dry_running
-    from host.dry_summary import summarise_dry_run
     from host.progress import progress_bar
+    from host.summaries import summarise_dry_run
 
     result = dry_running.dry_run(track=progress_bar, **settings)
     click.echo(result.model_dump_json() if as_json else summarise_dry_run(result))

@@ -9,6 +9,7 @@ from testbed.calibration.diagnostics import BINS, class_coverage, temperature_sc
 from testbed.link.decision import prediction_sets
 from testbed.link.gating import WAKE_UPS
 
+MAX_NAMED_CLASSES, MAX_NAME_LENGTH = 40, 16  # That an axis has room for.
 WAKE_UP_WORDS = {
     "on_time": "On time",
     "false": "After a false alarm",
@@ -54,7 +55,7 @@ def set_sizes(evidence: Evidence) -> Chart:
     in_percent(axes.yaxis)
 
     caption = (
-        f"Answers held {evidence.measured.set_size:.2f} classes on average. {frames[0]:,} of {len(sets):,} "
+        f"Answers held {sets.sum(axis=1).mean():.2f} classes on average. {frames[0]:,} of {len(sets):,} "
         f"({shares[0]:.1%}) were empty, and each of those is an error. A frame that gave no spikes has equal scores, "
         "so its answer is every class or none."
     )
@@ -66,26 +67,49 @@ def coverage(evidence: Evidence) -> Chart:
     sets = prediction_sets(evidence.outcomes.scores, evidence.thresholds.decide)
     own, classes = class_coverage(sets, evidence.labels), np.arange(sets.shape[1])
     target, worst = 1 - evidence.run.certificate.alpha, np.nanargmin(own.share)
-    figure, (axes,) = panels(2.4)
-    axes.vlines(classes, own.low, own.high, color=BLUE, lw=1)
-    axes.plot(classes, own.share, "o", color=BLUE, clip_on=False, label="measured, with 95% interval")
+    names, independent = evidence.class_names, evidence.blocks is None
+    named = names != list(map(str, classes))
+    on_axis = named and len(names) <= MAX_NAMED_CLASSES
+
+    figure, (axes,) = panels(3.0, bottom=0.37) if on_axis else panels(2.4)
+    if independent:
+        axes.vlines(classes, own.low, own.high, color=BLUE, lw=1)
+    label = "measured, with 95% interval" if independent else "measured"
+    axes.plot(classes, own.share, "o", color=BLUE, clip_on=False, label=label)
     axes.axhline(target, color=GREY, ls="--", lw=1, label=f"1 − α = {percent(target)}")
     axes.set(xlabel="True class", ylabel="Coverage", ylim=(max(np.nanmin([*own.low, target]) - 0.03, 0), 1))
-    in_integers(axes.xaxis)
+    if on_axis:
+        axes.set_xticks(classes, map(_tick, names), rotation=45, ha="right", rotation_mode="anchor")
+    else:
+        in_integers(axes.xaxis)
+        axes.set_xlabel("True class" + ", by its row in the figure's CSV, from 0" * named)
     in_percent(axes.yaxis)
     legend(axes)
 
     caption = (
         "How often the answer held the true class. The test bounds only the average over all classes, so one class "
-        f"may fall below the line. The lowest is class {worst}, at {own.share[worst]:.1%} of {own.samples[worst]:,} "
-        "samples. Intervals are Clopper-Pearson's, each for its class alone."
+        f"may fall below the line. The lowest is class {names[worst]}, at {own.share[worst]:.1%} of "
+        f"{own.samples[worst]:,} "
     )
-    header = "class", "samples", "coverage", "low", "high"
-    return Chart("Coverage per class", caption, figure, header, list(zip(classes, *own, strict=True)))
+    if independent:
+        caption += "samples. Intervals are Clopper-Pearson's, each for its class alone."
+    else:
+        caption += "clips. There are no intervals, because clips of one recording are not independent."
+    bounds = (own.low, own.high) if independent else ([None] * len(names),) * 2
+    rows = list(zip(names, own.samples, own.share, *bounds, strict=True))
+    return Chart("Coverage per class", caption, figure, ("class", "samples", "coverage", "low", "high"), rows)
+
+
+def _tick(name: str) -> str:
+    """A class's name, short enough for an axis and without characters that SVG cannot hold."""
+    name = "".join(letter if letter.isprintable() else "?" for letter in name)
+    return name if len(name) <= MAX_NAME_LENGTH else name[: MAX_NAME_LENGTH - 1] + "…"
 
 
 def reliability(evidence: Evidence) -> Chart | None:
-    if (scaling := temperature_scaling(evidence.outcomes.scores, evidence.labels)) is None:
+    # With each recording's clips together, the half that judges has other recordings than the half that fits.
+    order = slice(None) if evidence.blocks is None else np.argsort(evidence.blocks, kind="stable")
+    if (scaling := temperature_scaling(evidence.outcomes.scores[order], evidence.labels[order])) is None:
         return None
     figure, all_axes = panels(3.1, columns=2, top=0.35, wspace=0.25)
     sides = ("before", 1.0, scaling.before, ORANGE), ("after", scaling.temperature, scaling.after, BLUE)

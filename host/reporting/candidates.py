@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from host.planning import p_value
 from host.reporting.charts import (
     BLUE,
     GREEN,
@@ -16,7 +17,7 @@ from host.reporting.charts import (
 )
 from host.reporting.evidence import Evidence
 from host.scope import percent
-from testbed.calibration.bounds import allowed_errors, binomial, hoeffding
+from testbed.calibration.bounds import allowed_errors
 from testbed.calibration.pareto import pareto_front
 
 MARKERS = {"passed": ("o", BLUE, 5), "failed": ("X", RED, 7), "chosen": ("*", GREEN, 13)}
@@ -44,9 +45,8 @@ def pareto(evidence: Evidence) -> Chart:
         if (own := np.array(words) == word).any():
             axes.plot(*air[own].T, marker, color=colour, ms=size, clip_on=False, label=word)
     axes.axvline(certificate.alpha, color=GREY, ls="--", lw=1, label=f"α = {percent(certificate.alpha)}")
-    p_value, tests = (hoeffding, 1) if certificate.method == "paper" else (binomial, len(air))
-    allowed = allowed_errors(p_value, certificate.samples, certificate.alpha, certificate.delta / tests)
-    axes.axvline(allowed / certificate.samples, color=GREY, ls=":", lw=1, label="pass mark")
+    mark, explanation = _pass_mark(evidence)
+    axes.axvline(mark, color=GREY, ls=":", lw=1, label="pass mark")
     right = min(1.15 * max(2 * certificate.alpha, air[:, 0].max(), loss[front[0]]), 1.02)
     top = 1.3 * max(air[:, 1].max(), np.interp(certificate.alpha / 2, loss[front], cost[front]), 1)
     axes.set(xlim=(0, right), ylim=(0, top), xlabel="Loss: answers that miss the true class")
@@ -62,11 +62,28 @@ def pareto(evidence: Evidence) -> Chart:
     caption = (
         f"The line is the least cost at each loss that the twin found among {loss.size:,} combinations of thresholds, "
         f"on {evidence.run.plan.twin_samples:,} samples of its own. The marks are the candidates as measured on air. "
-        f"The pass mark is {allowed:,} errors in {certificate.samples:,} samples: far enough below α that chance "
-        "is an unlikely explanation."
+        + explanation
     )
     header = "point", "candidate", "sense", "wake", "decide", "stop", "loss", "cost"
     return Chart("The twin's Pareto front, and the candidates on air", caption, figure, header, rows)
+
+
+def _pass_mark(evidence: Evidence) -> tuple[float, str]:
+    """The highest loss that is sure to pass the run's test, and that in words."""
+    certificate, plan = evidence.run.certificate, evidence.run.plan
+    tests = 1 if certificate.method == "paper" else len(certificate.tested)
+    test = p_value(evidence.run.config, plan.blocks, plan.samples)
+    allowed = allowed_errors(test, plan.blocks, certificate.alpha, certificate.delta / tests)
+    clips = evidence.blocks is not None
+    words = (
+        f"The pass mark is {allowed:,} errors in {plan.blocks:,} {'recordings' if clips else 'samples'}: "
+        "far enough below α that chance is an unlikely explanation."
+    )
+    if clips:
+        words += " A recording's error is the share of its clips that were missed."
+        if certificate.method == "replay":
+            words += " A higher loss can pass too, if the errors are spread over many recordings."
+    return allowed / plan.blocks, words
 
 
 def twin_against_air(evidence: Evidence) -> Chart:

@@ -2,6 +2,7 @@
 
 import io
 import threading
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -32,6 +33,7 @@ STYLE: dict[Any, Any] = {
     "pdf.fonttype": 42,
     "svg.fonttype": "none",
     "svg.hashsalt": "testbed",
+    "text.parse_math": False,  # A class may have dollar signs in its name.
 }
 UNDATED: dict[str, dict[str, None]] = {
     "svg": dict.fromkeys(["Date", "Creator", "Format", "Type"]),
@@ -53,7 +55,10 @@ class Chart:
     def render(self, kind: str) -> bytes:
         """The same run always gives the same bytes."""
         picture = io.BytesIO()
-        self.figure.savefig(picture, format=kind, metadata=UNDATED.get(kind), dpi=200)
+        with warnings.catch_warnings():
+            if kind == "svg":  # Its text stays text, so the reader's fonts serve.
+                warnings.filterwarnings("ignore", "Glyph .* missing")
+            self.figure.savefig(picture, format=kind, metadata=UNDATED.get(kind), dpi=200)
         return picture.getvalue()
 
 

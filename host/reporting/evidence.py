@@ -11,9 +11,10 @@ from host.methods import stored_outcomes, stored_transmission
 from host.records import Averages
 from host.runs import TWIN
 from host.sending import Sender
+from host.wording import class_names
 from testbed.batches import Track
 from testbed.networks.engine import Engine
-from testbed.outcomes import Measured, Outcomes, Thresholds
+from testbed.outcomes import Outcomes, Thresholds
 from testbed.pipeline import Pipeline
 from testbed.timeline import Timeline, follow
 from testbed.twin import Estimates, Grid
@@ -25,6 +26,7 @@ class Evidence:
 
     shown: that candidate's position. It is the chosen one, or the cheapest to pass, or else the first.
     compared: for each tested candidate, a λd of the twin's grid, and the means there in the twin and on air.
+    blocks: [sample], each clip's recording, or None where the samples are independent.
     """
 
     run: Finished
@@ -32,9 +34,10 @@ class Evidence:
     compared: list[tuple[float, Averages, Averages]]
     shown: int
     thresholds: Thresholds
+    class_names: list[str]
     labels: np.ndarray
+    blocks: np.ndarray | None
     outcomes: Outcomes
-    measured: Measured
     timeline: Timeline | None
 
 
@@ -92,8 +95,9 @@ def gather(run: Finished, track: Track) -> Evidence:
         ],
         shown=shown,
         thresholds=thresholds,
+        class_names=class_names(sender.model.shape),
         labels=sender.labels,
+        blocks=sender.blocks,
         outcomes=outcomes,
-        measured=measured,
         timeline=None if example is None else follow(pipeline, example, row, thresholds),
     )

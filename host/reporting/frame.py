@@ -49,7 +49,7 @@ def timeline(evidence: Evidence) -> Chart | None:
 
     others = np.delete(frame.spikes, label, axis=1)
     trace(decoder, others.max(axis=1), color=GREY, label="best other")
-    trace(decoder, frame.spikes[:, label], color=GREEN, lw=2, label=f"true class, {label}")
+    trace(decoder, frame.spikes[:, label], color=GREEN, lw=2, label="true class")
     decoder.set_ylim(np.array([-0.06, 1.1]) * max(frame.spikes.max(), 1))
     for axes in (pilots, decoder):
         on = {"label": "receiver on"} if axes is pilots else {}
@@ -76,24 +76,25 @@ def timeline(evidence: Evidence) -> Chart | None:
     caption = (
         f"Sample {frame.sample + 1:,} of the run, chosen without looking at its answer. The sensor transmits once "
         "its change statistic (CUSUM) passes λs, and the correlator wakes the main receiver at λw. The detectors' "
-        f"traces cover the whole capture, but the main receiver used only the shaded steps. {_ending(frame, label)}"
+        f"traces cover the whole capture, but the main receiver used only the shaded steps. "
+        + _ending(frame, label, evidence.class_names)
     )
-    return Chart("One frame", caption, figure, *_table(frame))
+    return Chart("One frame", caption, figure, *_table(frame, evidence.class_names))
 
 
-def _ending(frame: Timeline, label: int) -> str:
+def _ending(frame: Timeline, label: int, names: list[str]) -> str:
     if frame.lost:
         return "The radio lost this frame, so it is an error and is charged every step."
-    answer = "{" + ", ".join(map(str, frame.answer)) + "}" if len(frame.answer) else "empty"
+    answer = "{" + ", ".join(names[one] for one in frame.answer) + "}" if len(frame.answer) else "empty"
     if len(frame.answer) == frame.spikes.shape[1]:
         answer = "every class"
     return (
         f"It was on for {frame.on.sum()} of {len(frame.on)} steps. The answer was {answer}, which "
-        f"{'holds' if label in frame.answer else 'misses'} the true class, {label}."
+        f"{'holds' if label in frame.answer else 'misses'} the true class, {names[label]}."
     )
 
 
-def _table(frame: Timeline) -> tuple[list[str], list[tuple[object, ...]]]:
+def _table(frame: Timeline, names: list[str]) -> tuple[list[str], list[tuple[object, ...]]]:
     steps = len(frame.counts)
     columns = {
         "step": np.arange(steps),
@@ -106,6 +107,6 @@ def _table(frame: Timeline) -> tuple[list[str], list[tuple[object, ...]]]:
         "correlator": np.where(frame.lost, np.nan, frame.wake),
         "pilot_detector": np.where(frame.lost, np.nan, frame.pilots),
         "receiver_on": frame.on.astype(int),
-        **{f"spikes_class_{label}": counts for label, counts in enumerate(frame.spikes.T)},
+        **{f"spikes_class_{name}": counts for name, counts in zip(names, frame.spikes.T, strict=True)},
     }
     return list(columns), list(zip(*columns.values(), strict=True))

@@ -1,19 +1,21 @@
 """The report's words and tables, as one HTML file that needs nothing else."""
 
 import base64
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
+from drivers.pluto.unit import EMULATED, HARDWARE
+from host.config import Config
 from host.records import BenchRecord, Levels
 from host.reporting.candidates import verdicts
 from host.reporting.charts import Chart
 from host.reporting.evidence import Evidence
 from host.runs import BENCH, PLAN
-from host.scope import percent
-from host.summaries import refusal, rounded_up
+from host.scope import count_samples, percent
+from host.tables import dotted
+from host.wording import refusal, rounded_up
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -27,26 +29,37 @@ _TEMPLATES = jinja2.Environment(
 def render_page(evidence: Evidence, charts: dict[str, Chart], pictures: dict[str, bytes]) -> bytes:
     """`pictures` holds each chart as SVG. As images, they can neither run a script nor restyle the page."""
     run, certificate = evidence.run, evidence.run.certificate
+    bench = run.folder.read(BENCH, BenchRecord)
     page = _TEMPLATES.get_template("report.html.j2").render(
         certificate=certificate,
         refusal=None if certificate.certified else refusal(certificate),
         file=run.name,
-        emulated=run.config.radio != "pluto" or run.config.channel.name != "none",
+        emulation_note=emulation_note(run.config, bench.radio),
+        clips=evidence.blocks is not None,
+        sent=count_samples(run.plan.samples, run.plan.blocks, run.plan.data),
         plan=run.plan,
         plan_digest=run.folder.digest(PLAN),
         shown=evidence.shown + 1,
         candidates=zip(certificate.tested, verdicts(evidence), strict=True),
         charts=charts,
         pictures={name: base64.b64encode(svg).decode() for name, svg in pictures.items()},
-        radio=dict(_flattened(run.folder.read(BENCH, BenchRecord).model_dump(exclude={"npu"}))),
+        radio=_listed(bench.model_dump(exclude={"npu"})),
         resends=run.folder.resends(),
-        settings=dict(
-            _flattened(run.config.model_dump(mode="json", exclude=_unused(run.config.radio, certificate.npu)))
+        settings=_listed(
+            run.config.model_dump(mode="json", exclude=_unused(run.config.radio, certificate.npu))
         ),
         percent=percent,
         levels=_levels,
     )
     return page.encode(errors="backslashreplace")
+
+
+def emulation_note(config: Config, radio: dict[str, Any]) -> str:
+    """The heading's warning. Only the room, between radios that are known to be hardware, needs none."""
+    devices = {radio.get("tx_device"), radio.get("rx_device")}
+    if config.channel.name != "none" or devices & {None, EMULATED}:
+        return ", on an emulated channel"
+    return "" if devices == {HARDWARE} else ", on a channel that may be emulated"
 
 
 def _levels(levels: Levels) -> dict[str, str]:
@@ -64,13 +77,13 @@ def _unused(radio: str, npu: str) -> set[str]:
     unused |= set() if npu == "loihi" else {"loihi"}
     unused |= set() if radio == "virtual-pluto" else {"virtual_pluto"}
     unused |= set() if radio == "gnuradio" else {"gnuradio"}
-    unused |= set() if radio == "gnuradio" else {"gnuradio"}
     return unused | (set() if radio.endswith("pluto") else {"pluto"})
 
 
-def _flattened(fields: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for key, value in fields.items():
-        if isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{key}.")
-        elif value is not None:
-            yield prefix + key, str(value).lower() if isinstance(value, bool) else str(value)
+def _listed(fields: dict[str, Any]) -> dict[str, str]:
+    """As a bench file would write them, without those that are not set."""
+    return {
+        name: str(value).lower() if isinstance(value, bool) else str(value)
+        for name, value in dotted(fields)
+        if value is not None
+    }

@@ -17,7 +17,7 @@ from host.reproducing import drawing, numbers
 from host.runs import Run
 from host.tables import write_csv
 from testbed.batches import Track, untracked
-from testbed.data.selection import unseen
+from testbed.data.selection import marks, unseen
 from testbed.errors import InputError
 from testbed.experiments.paper import ALPHAS, GOAL, Replay, run_experiments
 from testbed.experiments.study import Study
@@ -66,7 +66,7 @@ def reproduce(
 ) -> Reproduction:
     """Redraw the paper's figures 5, 6 and 7 on an emulated link, into `out` or a new folder under `runs`.
 
-    `data` is an N-MNIST root with `Train` and `Test`; without it the embedded digits serve. Every recording
+    `data` is a data set with `Train` and `Test`; without it the embedded digits serve. Every recording
     on air is sent `draws` times, and each scheme is calibrated `repeats` times on samples of those frames.
     Raises `InputError` for bad input, and `BenchError` if the disk fails.
     """
@@ -81,9 +81,14 @@ def reproduce(
     # The samples are shared out as `calibrate --method paper` would for the hardest target.
     config = load_config(None, settings | {"method": "paper", "alpha": min(ALPHAS), "delta": GOAL.delta})
     inputs, ours = check_inputs(config, track), load_config(None, settings)
+    if inputs.pool.blocks < len(inputs.pool.indices):
+        raise InputError(
+            f"The {inputs.data.description} are cut into clips, and the paper's schemes take independent samples. "
+            "Bring one sample of each recording, or compare the methods with `testbed sweep`."
+        )
     test_data = open_data(config.data, "Test", inputs.model.shape, config.clips, track)
     test = unseen(
-        test_data, np.concatenate([inputs.model.trained_on, inputs.pool.hashes[:, 0]]), track
+        test_data, np.concatenate([inputs.model.trained_on, marks(inputs.pool.hashes)]), track
     ).indices
     if not len(test):
         raise InputError(f"All {test_data.description} were trained on or are in Train. Bring others.")

@@ -3,12 +3,12 @@
 import copy
 import itertools
 import math
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from host.bench_file import CHANNEL_TABLES, anchored, override, read_bench
 from host.config import Config
+from host.tables import dotted
 from testbed.errors import InputError
 
 MAX_POINTS = 10_000
@@ -51,7 +51,7 @@ def read_points(file: Path) -> list[Point]:
 
 def _axes(file: Path, table: Any) -> dict[str, list[Any]]:
     axes: dict[str, list[Any]] = {}
-    for written, values in _flattened(table) if isinstance(table, dict) else ():
+    for written, values in dotted(table) if isinstance(table, dict) else ():
         name = f"{written}.name" if written in CHANNEL_TABLES else written
         if not isinstance(values, list) or not values or any(isinstance(v, dict | list) for v in values):
             raise InputError(
@@ -71,14 +71,6 @@ def _axes(file: Path, table: Any) -> dict[str, list[Any]]:
     if not axes:
         raise InputError(f"{file} has nothing to sweep. Add a [sweep] table with a list such as {EXAMPLE}.")
     return axes
-
-
-def _flattened(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in table.items():
-        if isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value
 
 
 def _put(settings: dict[str, Any], name: str, value: Any) -> None:

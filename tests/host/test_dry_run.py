@@ -101,8 +101,8 @@ def test_a_mismatch_is_counted_and_fails_the_command(monkeypatch):
             spikes[0, :7, 0] ^= True
             return spikes
 
-    monkeypatch.setattr(dry_running, "choose_npu", lambda *_: "lava")
-    monkeypatch.setattr("host.npus.open_npu", lambda _, model, __: nullcontext(Faulty(model)))
+    monkeypatch.setattr("host.npus.choose_npu", lambda *_: "lava")
+    monkeypatch.setattr(dry_running, "placed_npu", lambda _, model, *__: nullcontext((Faulty(model), "lava")))
     result = invoke("--samples", 5)
     assert result.exit_code == 1
     assert "7 against native" in result.stdout

@@ -12,8 +12,11 @@ from click.testing import CliRunner
 from scipy.stats import binom
 
 import host
+from drivers.pluto.unit import EMULATED, HARDWARE, UNVERIFIED
+from host.bench_file import load_config
 from host.cli import main
 from host.reporting.charts import Chart
+from host.reporting.page import emulation_note
 from host.runs import Run
 from testbed.errors import InputError
 from testbed.sim import SimRadio
@@ -121,6 +124,20 @@ def test_a_run_that_certified_nothing_promises_nothing_and_names_stay_text(tmp_p
     assert page.text.count(channel.name) >= 4 and "script" not in page.tags
     with pytest.raises(InputError, match="no promise to watch"):
         host.monitor(result.run)
+
+
+@pytest.mark.parametrize(
+    ("channel", "receiver", "note"),
+    [
+        ("none", HARDWARE, ""),
+        ("tdl-a", HARDWARE, ", on an emulated channel"),
+        ("none", EMULATED, ", on an emulated channel"),
+        ("none", UNVERIFIED, ", on a channel that may be emulated"),
+    ],
+)
+def test_only_a_room_between_real_radios_is_not_called_emulated(channel, receiver, note):
+    config = load_config(None, {"uri": "ip:127.0.0.1:1", "channel": channel})
+    assert emulation_note(config, {"tx_device": HARDWARE, "rx_device": receiver}) == note
 
 
 def test_a_failure_to_draw_loses_no_certificate(finished, run, monkeypatch, caplog):

@@ -1,0 +1,56 @@
+"""Sentences, names and layout that the terminal's summaries, the report and the exports share."""
+
+import textwrap
+from decimal import ROUND_CEILING, Context, Decimal
+
+from host.records import Certificate, Joules
+from testbed.settings import Architecture
+
+WIDTH, MARGIN = 100, 12
+
+
+def class_names(shape: Architecture) -> list[str]:
+    """By label. Classes that have no names go by their numbers."""
+    return list(shape.class_names or map(str, range(shape.classes)))
+
+
+def refusal(certificate: Certificate) -> str:
+    """Why nothing was certified, and what to try."""
+    if any(verdict.passed for verdict in certificate.tested):
+        return (
+            "No candidate that passed costs less than answering every class. Check the link, or raise α or γ."
+        )
+    return "No candidate passed the test on air. Check the link, use more samples, or raise α."
+
+
+def rounded_up(decide: float) -> Decimal:
+    """λd for print. Scores tie, so one rounded down could lose many true classes."""
+    return Context(prec=5, rounding=ROUND_CEILING).create_decimal(decide)
+
+
+def describe_answers(loss: float, set_size: float) -> str:
+    return f"{loss:.1%} of answers missed the true class, and they held {set_size:.2f} classes on average."
+
+
+def describe_energy(energy: float, always_on: int, joules: Joules | None) -> str:
+    text = f"The main receiver is on for {energy:.1f} steps of {always_on}: {energy / always_on:.0%} of always-on."
+    if joules:
+        text += (
+            f" With the wake-up receiver: {joules.certified:.3g} J a frame, against {joules.always_on:.3g} J."
+        )
+    return text
+
+
+def describe_lost(frames: int) -> str:
+    """A sentence to append, or nothing if no frame was lost."""
+    return f" The radio lost {frames:,}, counted as errors." if frames else ""
+
+
+def titled_rows(*rows: tuple[str, str]) -> str:
+    """Sentences are wrapped. Commands and paths are not, so that they can be copied."""
+    wrapper = textwrap.TextWrapper(WIDTH - MARGIN, break_long_words=False, break_on_hyphens=False)
+    bodies = (wrapper.wrap(text) if text.endswith(".") else [text] for _, text in rows)
+    return "\n".join(
+        title.ljust(MARGIN) + ("\n" + " " * MARGIN).join(body)
+        for (title, _), body in zip(rows, bodies, strict=True)
+    )
