@@ -7,6 +7,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from drivers.pluto.unit import EMULATED, UNVERIFIED
 from host.files import whole_file
 from host.sweeping.grid import describe
 
@@ -52,21 +53,30 @@ def plot_sweep(path: Path, axes: list[str], rows: list[dict[str, Any]]) -> None:
         panel.grid(alpha=0.3)
     if named:
         figure.legend(*panel.get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
-    figure.suptitle(_title(rows, "seed" in axes and across != "seed"), fontsize=10)
+    figure.suptitle(plot_title(rows, "seed" in axes and across != "seed"), fontsize=10)
     with whole_file(path) as file:
         figure.savefig(file, format="png", dpi=130)
 
 
-def _title(rows: list[dict[str, Any]], seeds: bool) -> str:
-    radios = dict.fromkeys(row["radio"] for row in rows)
-    links = (f"{radio} (emulated)" if radio in EMULATED_RADIOS else radio for radio in radios)
+def plot_title(rows: list[dict[str, Any]], seeds: bool) -> str:
+    links = dict.fromkeys(_radio(row) for row in rows if row["test_link"])
     data = " and ".join(dict.fromkeys(row["test_data"] for row in rows if row["test_data"])) or "nothing"
     left_out = Counter(row["status"] for row in rows if row["status"] != "certified")
     return (
-        f"Evaluated on {data}. Radio: {', '.join(links)}."
+        f"Evaluated on {data}. Radio: {', '.join(links) or 'none'}."
         + " Medians over seeds, with a dot for each." * seeds
         + "".join(f"\nNot shown: {count} of {len(rows)} points, {why}." for why, count in left_out.items())
     )
+
+
+def _radio(row: dict[str, Any]) -> str:
+    """The `pluto` radio, too, can reach an emulator, or carry emulated fading."""
+    radio, link = row["radio"], row["test_link"]
+    if radio in EMULATED_RADIOS or EMULATED in link:
+        return f"{radio} (emulated)"
+    if radio != "pluto" or UNVERIFIED in link:
+        return f"{radio} (may be emulated)"
+    return radio if link.startswith("No fading") else f"{radio} (emulated fading)"
 
 
 def _plain(text: str) -> str:

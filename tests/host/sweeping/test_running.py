@@ -14,7 +14,8 @@ import psutil
 import pytest
 
 import host
-from host.sweeping.plot import plot_sweep
+from drivers.pluto.unit import EMULATED, HARDWARE
+from host.sweeping.plot import plot_sweep, plot_title
 from testbed.errors import BenchError, InputError
 from testbed.link.channel import STREET_CANYON, link_channel
 from testbed.sim import SimRadio
@@ -173,3 +174,16 @@ def test_the_plot_takes_names_as_text_and_a_sweep_with_no_result(swept, tmp_path
     plot_sweep(tmp_path / "named.png", ["model"], named)
     plot_sweep(tmp_path / "empty.png", ["gamma"], [row | {"status": "failed"} for row in swept.rows])
     assert (tmp_path / "named.png").read_bytes() != (tmp_path / "empty.png").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("link", "note"),
+    [
+        (f"No fading was emulated. Carried by {HARDWARE}.", "pluto."),
+        (f"The fading was emulated. Carried by {HARDWARE}.", "pluto (emulated fading)."),
+        (f"No fading was emulated. Carried by {EMULATED}.", "pluto (emulated)."),
+    ],
+)
+def test_the_plot_says_what_was_emulated_behind_the_pluto_radio(link, note):
+    row = {"radio": "pluto", "test_link": link, "test_data": "digits", "status": "certified"}
+    assert plot_title([row], seeds=False).endswith(f"Radio: {note}")
