@@ -148,8 +148,8 @@ def _levels(reading: Reading, target: Target) -> list[Check]:
             _check(
                 "Clocks",
                 abs(reading.clock_ppm) <= MAX_CLOCK_PPM,
-                f"The sample clocks are {reading.clock_ppm:+.1f} ppm apart, "
-                f"and the carriers {reading.carrier_hz:+,.0f} Hz.",
+                f"The sample clocks are {abs(reading.clock_ppm):.1f} ppm apart, "
+                f"and the carriers {abs(reading.carrier_hz or 0):,.0f} Hz.",
                 "That is out of specification: check each unit's xo_correction.",
             )
         )
