@@ -8,12 +8,15 @@ import click
 import host
 from testbed.settings import LinkSettings
 
-PAPER_RECEIVER = LinkSettings().model_dump(include={"wake_steps", "combine_paths", "sleep_again"})
+PAPER_RECEIVER = LinkSettings().model_dump(
+    include={"wake_steps", "combine_paths", "sleep_again", "stop_early"}
+)
+STOPPING = PAPER_RECEIVER | {"stop_early": True}
 IDEAS = {
-    "replay, the paper's receiver": PAPER_RECEIVER | {"stop_early": False},
-    "+ early stop": PAPER_RECEIVER,
-    "+ combined paths": PAPER_RECEIVER | {"combine_paths": True},
-    "+ back to sleep": PAPER_RECEIVER | {"combine_paths": True, "sleep_again": True},
+    "replay, the paper's receiver": PAPER_RECEIVER,
+    "+ early stop": STOPPING,
+    "+ combined paths": STOPPING | {"combine_paths": True},
+    "+ back to sleep": STOPPING | {"combine_paths": True, "sleep_again": True},
     "+ 6-step wake-up code": {},
 }
 

@@ -14,8 +14,10 @@ from testbed.data.sources import Source, given_source
 from testbed.errors import InputError
 from testbed.link.channel import NAMES as CHANNEL_NAMES
 from testbed.networks.model import SHIPPED as SHIPPED_MODELS
+from testbed.networks.model import load_model
 
 CHANNEL_TABLES = ("channel", "twin_channel")
+SENSOR_SETTINGS = {"frame_steps", "signal_steps", "noise_rate"}
 MAX_FILE_BYTES = 1 << 20
 
 
@@ -32,6 +34,8 @@ def override(settings: dict[str, Any], options: dict[str, Any]) -> Config:
     for key, value in anchored({k: v for k, v in options.items() if v is not None}, Path.cwd()).items():
         both_tables = isinstance(value, dict) and isinstance(merged.get(key), dict)
         merged[key] = merged[key] | value if both_tables else value
+    if isinstance(link := merged.get("link", {}), dict) and not link.keys() >= SENSOR_SETTINGS:
+        merged["link"] = _as_trained(merged.get("model")) | link
     try:
         config = Config.model_validate(merged)
     except ValidationError as error:
@@ -41,6 +45,14 @@ def override(settings: dict[str, Any], options: dict[str, Any]) -> Config:
             f"A URI names a Pluto, but the radio is {config.radio}. Add --radio pluto, or leave it out."
         )
     return config
+
+
+def _as_trained(model: Any) -> dict[str, Any]:
+    """What the sensor showed a model of the user's own in training."""
+    if not isinstance(model, str) or model in SHIPPED_MODELS or not Path(model).is_file():
+        return {}
+    trained = load_model(model).header.training.get("link", {})
+    return {name: trained[name] for name in SENSOR_SETTINGS & trained.keys()}
 
 
 def read_bench(bench: str | Path) -> dict[str, Any]:
@@ -71,7 +83,7 @@ def anchored(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
             return value
         if str(value).lower() in names:
             return str(value).lower()
-        return os.path.abspath(folder / Path(value).expanduser())  # noqa: PTH100 - keeps the user's links
+        return os.path.abspath(folder / os.path.expanduser(value))  # noqa: PTH100, PTH111 - keeps links, and never raises
 
     settings = dict(settings)
     for key, names in (("data", ()), ("model", SHIPPED_MODELS)):

@@ -46,6 +46,7 @@ def certify_plan(
         thresholds=Levels.of(best.thresholds if best else SECURE),
         measured=measured,
         samples=plan.samples,
+        blocks=plan.blocks,
         frames_on_air=sender.frames + discarded,
         radio=config.radio,
         npu=bench.npu,

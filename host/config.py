@@ -15,7 +15,7 @@ from testbed.settings import Architecture, ChannelSettings, Clips, LinkSettings,
 
 DEFAULT_SAMPLES = {"paper": 6_000, "replay": 2_000}
 # `paper` keeps the paper's receiver, which is what `LinkSettings` describes.
-REPLAY_RECEIVER = {"wake_steps": 6, "combine_paths": True, "sleep_again": True}
+REPLAY_RECEIVER = {"wake_steps": 6, "combine_paths": True, "sleep_again": True, "stop_early": True}
 # Their receivers have noise of their own, and their path has a gain to measure.
 SAMPLED_RADIOS = "virtual-pluto", "pluto", "gnuradio"
 

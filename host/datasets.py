@@ -42,9 +42,14 @@ def open_training_data(config: Config, track: Track) -> tuple[Dataset, Architect
         return _digits("Train", config.architecture), config.architecture
     clips = Clips.model_validate(given.get("clips", {}))
     source = _source(config.data, "Train", clips, track)
-    found = survey(source, clips.cut_us, config.architecture.start_us, config.link.signal_steps, track)
-    if "class_names" in given:
-        found["classes"] = len(given["class_names"])
+    found = survey(
+        source,
+        clips.cut_us,
+        config.architecture.start_us,
+        config.link.signal_steps,
+        given.keys() >= {"width", "height"},
+        track,
+    )
     try:
         shape = Architecture.model_validate(found | given)
     except ValueError as error:

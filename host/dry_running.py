@@ -14,9 +14,9 @@ from host.progress import log
 from host.raster import check_raster, draw_raster
 from host.records import Record
 from host.scope import count_samples, describe_link
-from host.wording import class_names
 from testbed.batches import Stream, Track, batch_size, generator, untracked
 from testbed.calibration.blocks import block_numbers
+from testbed.data.dataset import BLOCK
 from testbed.data.selection import unseen
 from testbed.errors import InputError
 from testbed.link.channel import link_channel
@@ -84,7 +84,7 @@ def dry_run(
         )
     order = generator(request.seed, Stream.EVALUATION).permutation(len(pool.indices))
     chosen = order[: samples and request.samples]
-    indices, blocks = pool.indices[chosen], block_numbers(pool.hashes[chosen, 2])
+    indices, blocks = pool.indices[chosen], block_numbers(pool.hashes[chosen, BLOCK])
 
     def send(probe: Probe, number: int, batch: np.ndarray) -> Outcomes:
         rng = generator(request.seed, Stream.EVALUATION, number)
@@ -102,7 +102,7 @@ def dry_run(
         if picture:
             drawn = Probe(model, npu)
             send(drawn, 0, indices[:1])
-            label = class_names(model.shape)[data.labels[indices[0]]]
+            label = model.shape.class_list[data.labels[indices[0]]]
             draw_raster(drawn.latest, f"A sample of class {label} on {name}", picture)
 
     activity, count = probe.activity, len(indices)

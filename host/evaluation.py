@@ -10,6 +10,7 @@ from host.scope import describe_link
 from host.supplies import FRESH, Supplies
 from testbed.batches import Stream, Track, generator, untracked
 from testbed.calibration.blocks import block_numbers
+from testbed.data.dataset import BLOCK
 from testbed.live import send_live
 
 
@@ -17,6 +18,7 @@ class Evaluation(Record):
     """Averages over unseen samples. `accuracy` is top-1, and `energy` is in receiver-on steps."""
 
     samples: int
+    recordings: int
     loss: float
     energy: float
     set_size: float
@@ -28,6 +30,8 @@ class Evaluation(Record):
     frames_lost: int
     data: str
     link: str
+    calibrated_on: str
+    certified: bool
     certified_link: bool
 
 
@@ -49,9 +53,8 @@ def evaluate(
     model = finished.folder.model()
     data = supplies.data(config.data, "Test", model.shape, config.clips, track)
     pool = finished.unseen_samples(data, model, samples, track)
-    drawn = generator(config.seed, Stream.EVALUATION).permutation(len(pool.indices))[
-        : samples and config.samples
-    ]
+    wanted = config.samples if samples and config.samples else pool.blocks
+    drawn, _ = pool.split(wanted, generator(config.seed, Stream.EVALUATION))
     indices = pool.indices[drawn]
 
     thresholds = certificate.thresholds.thresholds()
@@ -59,9 +62,12 @@ def evaluate(
     with supplies.bench(config, model, finished.folder.radio()) as bench:
         outcomes = send_live(bench.pipeline, bench.radio, data, indices, thresholds, config.seed, track)
         radio = bench.radio.describe()
-    measured = outcomes.measure(data.labels[indices], thresholds.decide, block_numbers(pool.hashes[drawn, 2]))
+    measured = outcomes.measure(
+        data.labels[indices], thresholds.decide, block_numbers(pool.hashes[drawn, BLOCK])
+    )
     return Evaluation(
         samples=len(indices),
+        recordings=measured.samples,
         loss=measured.loss,
         energy=measured.energy,
         set_size=measured.set_size,
@@ -73,5 +79,7 @@ def evaluate(
         frames_lost=int(outcomes.lost.sum()),
         data=data.description,
         link=describe_link(config.channel, radio),
+        calibrated_on=finished.plan.data,
+        certified=certificate.certified,
         certified_link=finished.covers(config, radio),
     )

@@ -9,9 +9,11 @@ import numpy as np
 from host.bench_file import override
 from host.calibration import resume_command
 from host.config import Config
+from host.planning import channel_digest
 from host.progress import log
 from host.records import Certificate, Plan
 from host.runs import CERTIFICATE, SAMPLES, Run
+from host.scope import count_samples
 from testbed.batches import Track
 from testbed.data.dataset import Dataset
 from testbed.data.selection import Pool, marks, unseen
@@ -63,8 +65,11 @@ class Finished:
     def covers(self, config: Config, radio: dict[str, Any]) -> bool:
         """Whether a bench, whose radio describes itself as `radio`, is the one that was certified."""
         keys = "radio", "channel", "link", "virtual_pluto", "gnuradio"
-        return radio == self.folder.radio() and all(
-            getattr(config, key) == getattr(self.config, key) for key in keys
+        same_channel = channel_digest(config.channel) == self.plan.digests["channel"]
+        return (
+            same_channel
+            and radio == self.folder.radio()
+            and all(getattr(config, key) == getattr(self.config, key) for key in keys)
         )
 
     def unseen_samples(self, data: Dataset, model: Model, wanted: int | None, track: Track) -> Pool:
@@ -74,10 +79,10 @@ class Finished:
             data, np.concatenate([model.trained_on, marks(used["hashes"]), used["twin_fingerprints"]]), track
         )
         counted = (
-            f"{len(pool.indices):,} {data.description} are unseen, leaving out {pool.seen:,} used in training "
-            f"or calibration and {pool.duplicates:,} duplicates"
+            f"{count_samples(len(pool.indices), pool.blocks, data.description)} are unseen, leaving out "
+            f"{pool.seen:,} used in training or calibration and {pool.duplicates:,} duplicates"
         )
-        if len(pool.indices) < (wanted or 1):
+        if pool.blocks < (wanted or 1):
             raise InputError(
                 f"Only {counted}. Bring other recordings with --data{', or lower --samples' * bool(wanted)}."
             )

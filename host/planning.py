@@ -23,7 +23,7 @@ from testbed.batches import Stream, Track, batch_size, generator
 from testbed.calibration.blocks import betting
 from testbed.calibration.bounds import PValue, binomial, hoeffding, require_samples
 from testbed.candidates import PAPER_GRID, fine_grid, paper_candidates, replay_level, replay_settings
-from testbed.data.dataset import Dataset
+from testbed.data.dataset import BLOCK, Dataset
 from testbed.data.selection import Pool, marks, unseen
 from testbed.errors import InputError
 from testbed.link.channel import NAMES as CHANNEL_NAMES
@@ -89,7 +89,7 @@ def check_inputs(config: Config, track: Track, supplies: Supplies = FRESH) -> In
 def make_plan(run: Run, config: Config, inputs: Inputs, track: Track) -> Plan:
     """Run the twin, and store its results, the model, the samples and, last, the plan."""
     began, model, pool, samples = time.perf_counter(), inputs.model, inputs.pool, len(inputs.on_air)
-    for_twin, blocks = pool.indices[inputs.twin], len(np.unique(pool.hashes[inputs.on_air, 2]))
+    for_twin, blocks = pool.indices[inputs.twin], len(np.unique(pool.hashes[inputs.on_air, BLOCK]))
     twin = inputs.supplies.twin(model, config.link, config.twin_channel, inputs.data, for_twin, config.seed)
     if config.method == "paper":
         estimates = twin.estimate(PAPER_GRID, track)

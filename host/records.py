@@ -108,6 +108,7 @@ class Certificate(Record):
     thresholds: Levels
     measured: Averages
     samples: int
+    blocks: int
     frames_on_air: int
     radio: str
     npu: str

@@ -48,18 +48,21 @@ def describe_scope(config: Config, radio: dict[str, Any], plan: Plan, shared: bo
     if config.channel.name != "none" and "path_gain" in radio:
         channels += ", over the path between the radios as it was while calibrating"
     sent = count_samples(plan.samples, plan.blocks, plan.data)
+    unit = (
+        "frames"
+        if plan.blocks == plan.samples
+        else "recordings, each counted once by the mean over its clips"
+    )
     scope = (
         f"{describe_link(config.channel, radio)} The promise covers {channels}, at that SNR, with this model "
         f"and these link settings, for independent samples like the {sent} that were sent. "
-        "It holds on average over frames, not for each class or each channel."
+        f"It holds on average over {unit}, not for each class or each channel."
     )
     if config.radio == "gnuradio":
         scope += (
             " Whatever the flowgraph did, emulated or real, is counted here as the path and the receiver's own "
             "noise. The testbed cannot read its blocks or settings, and the promise lapses if they change."
         )
-    if plan.blocks < plan.samples:
-        scope += " Each recording counts once, by the mean over its clips, however many it has."
     if shared:
         scope += (
             " This certificate shares its captures with the run's first. Each is valid on its own, and γ may be "

@@ -21,7 +21,7 @@ from host.records import BenchRecord, Plan, Resend, Resends
 from host.runs import BATCHES, BENCH, CERTIFICATE, PLAN, RESENDS, SAMPLES, Run
 from testbed.batches import Stream, Track, generator, map_batches
 from testbed.calibration.blocks import block_numbers
-from testbed.data.dataset import Dataset
+from testbed.data.dataset import BLOCK, FINGERPRINT, TIMING, Dataset
 from testbed.data.events import Events
 from testbed.data.selection import unseen
 from testbed.errors import InputError
@@ -51,7 +51,7 @@ class Sender:
         self._stack, self._track, self._lock = stack, track, threading.Lock()
         self._samples, self._plan_digest = run.read_arrays(SAMPLES), run.digest(PLAN)
         self.model, self.labels = run.model(), self._samples["labels"]
-        self.blocks = block_numbers(self._samples["hashes"][:, 2])
+        self.blocks = block_numbers(self._samples["hashes"][:, BLOCK])
         self.independent = plan.blocks
         self.bench: Bench | None = None
         self.frames = self.lost = 0
@@ -164,12 +164,8 @@ class Sender:
         """The planned samples in the data set as it is now, by content."""
         data = open_data(self._config.data, "Train", self.model.shape, self._config.clips, self._track)
         pool = unseen(data, self.model.trained_on, self._track)
-        present = zip(
-            map(tuple, pool.hashes[:, :2].tolist()), data.labels[pool.indices].tolist(), strict=True
-        )
-        index_of = dict(zip(present, pool.indices.tolist(), strict=True))
-        planned = zip(map(tuple, self._samples["hashes"][:, :2].tolist()), self.labels.tolist(), strict=True)
-        indices = np.array([index_of.get(sample, -1) for sample in planned])
+        index_of = dict(zip(_contents(pool.hashes, data.labels[pool.indices]), pool.indices, strict=True))
+        indices = np.array([index_of.get(own, -1) for own in _contents(self._samples["hashes"], self.labels)])
         if len(gone := np.flatnonzero(indices < 0)):
             raise InputError(
                 f"The data set {self._config.model_dump()['data'] or 'of embedded digits'} has changed since the plan: "
@@ -178,3 +174,7 @@ class Sender:
                 "Restore it, give its new place with --data, or start a new run."
             )
         return data, indices
+
+
+def _contents(hashes: np.ndarray, labels: np.ndarray) -> Iterable[tuple[int, ...]]:
+    return zip(hashes[:, FINGERPRINT].tolist(), hashes[:, TIMING].tolist(), labels.tolist(), strict=True)

@@ -14,7 +14,6 @@ from host.raw import read_raw
 from host.records import Record
 from host.runs import BATCHES, SAMPLES, Run
 from host.scope import describe_link
-from host.wording import class_names
 from testbed.errors import InputError
 from testbed.link.signals import RawBurst
 
@@ -82,7 +81,7 @@ def export_sigmf(run: str | Path, out: str | Path) -> SigmfExport:
 def _bursts(run: Run, batches: list[str]) -> Iterator[tuple[RawBurst, list[dict[str, Any]]]]:
     """Each burst, with what is known of each of its frames."""
     size, recordings = run.plan().batch_size, run.read_arrays(SAMPLES)
-    classes = class_names(run.model().shape)
+    classes = run.model().shape.class_list
     for name in batches:
         round_number, batch = map(int, Path(name).stem.split("-"))
         stored = run.read_arrays(name)

@@ -6,7 +6,15 @@ from typing import TYPE_CHECKING
 from host.calibration import Calibration, resume_command
 from host.records import Certificate
 from host.scope import count_samples, percent
-from host.wording import describe_answers, describe_energy, describe_lost, refusal, rounded_up, titled_rows
+from host.wording import (
+    describe_answers,
+    describe_energy,
+    describe_lost,
+    promise,
+    refusal,
+    rounded_up,
+    titled_rows,
+)
 
 if TYPE_CHECKING:
     from host.checkup import Checkup
@@ -34,11 +42,7 @@ def summarise_certificate(certificate: Certificate, file: object, report: object
         stop = "none" if levels.stop is None else f"{levels.stop:g}"
         decide = rounded_up(levels.decide)
         rows += [
-            (
-                "Certified",
-                f"The true class is in the answer in at least {percent(1 - certificate.alpha)} of frames, "
-                f"with {percent(1 - certificate.delta)} confidence.",
-            ),
+            ("Certified", promise(certificate)),
             (
                 "Thresholds",
                 f"sense  {levels.sense:<8g} the sensor transmits once its change statistic is above this",
@@ -68,17 +72,21 @@ def summarise_certificate(certificate: Certificate, file: object, report: object
 
 
 def summarise_evaluation(result: "Evaluation") -> str:
-    covered = (
-        "" if result.certified_link else " This is not the certified link, so the promise does not apply."
-    )
-    lost = describe_lost(result.frames_lost)
+    if not result.certified:
+        verdict = "The run certified nothing, so these are the thresholds that never wake."
+    elif not result.certified_link:
+        verdict = "This is not the certified link, so the promise does not apply."
+    else:
+        verdict = (
+            f"At most {percent(result.alpha)} missed, for samples like the {result.calibrated_on} that were "
+            "calibrated on. Other samples can read higher, by chance or because they were collected differently."
+        )
+    samples = count_samples(result.samples, result.recordings, f"unseen {result.data}")
     return titled_rows(
-        ("Link", result.link + covered),
-        ("Samples", f"{result.samples:,} unseen {result.data}.{lost}"),
-        (
-            "Measured",
-            f"{describe_answers(result.loss, result.set_size)} The promise is at most {percent(result.alpha)} missed.",
-        ),
+        ("Link", result.link),
+        ("Samples", f"{samples}.{describe_lost(result.frames_lost)}"),
+        ("Measured", describe_answers(result.loss, result.set_size)),
+        ("Promise", verdict),
         ("Top-1", f"{result.accuracy:.1%}"),
         ("Energy", describe_energy(result.energy, result.always_on_energy, result.joules)),
         ("Wake-ups", _wake_ups(result.wake_ups)),

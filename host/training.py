@@ -54,7 +54,8 @@ def train(
     A checkpoint is kept beside `out` after each epoch, and the same call carries on from it.
     """
     # The paper's short wake-up signal leaves the most steps for data, so it trains the model for all.
-    request, out = load_config(config, settings | {"method": "paper"}), Path(out)
+    # A bench file may name the model that is yet to be made, and nothing is to be taken from that.
+    request, out = load_config(config, settings | {"method": "paper", "model": "nmnist"}), Path(out)
     if importlib.util.find_spec("torch") is None:
         raise InputError(
             "Training needs torch. Use `uv run --extra train testbed train`, or `pip install torch`."

@@ -1,17 +1,22 @@
-"""Sentences, names and layout that the terminal's summaries, the report and the exports share."""
+"""Sentences and layout that the terminal's summaries, the report and the exports share."""
 
 import textwrap
 from decimal import ROUND_CEILING, Context, Decimal
 
 from host.records import Certificate, Joules
-from testbed.settings import Architecture
+from host.scope import percent
 
 WIDTH, MARGIN = 100, 12
 
 
-def class_names(shape: Architecture) -> list[str]:
-    """By label. Classes that have no names go by their numbers."""
-    return list(shape.class_names or map(str, range(shape.classes)))
+def promise(certificate: Certificate) -> str:
+    share, confidence = percent(1 - certificate.alpha), percent(1 - certificate.delta)
+    where = (
+        "frames"
+        if certificate.blocks == certificate.samples
+        else "a recording's clips, on average over recordings"
+    )
+    return f"The true class is in the answer in at least {share} of {where}, with {confidence} confidence."
 
 
 def refusal(certificate: Certificate) -> str:

@@ -1,7 +1,7 @@
 """Every size and duration of the link. Defaults are the paper's, where it gives one."""
 
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -61,6 +61,11 @@ class Architecture(Settings):
     clips: Clips = Clips()
 
     @property
+    def class_list(self) -> list[str]:
+        """By label. Classes that have no names go by their numbers."""
+        return list(self.class_names or map(str, range(self.classes)))
+
+    @property
     def columns(self) -> int:
         return -(-self.width // self.downsample)
 
@@ -82,6 +87,12 @@ class Architecture(Settings):
     def finger_values(self) -> int:
         """Real numbers gathered in one step."""
         return self.tx_antennas * self.rx_antennas * self.fingers * 2
+
+    @model_validator(mode="before")
+    @classmethod
+    def _count_names(cls, given: Any) -> Any:
+        names = given.get("class_names") if isinstance(given, dict) else None
+        return {"classes": len(names)} | given if names and isinstance(names, list | tuple) else given
 
     @model_validator(mode="after")
     def _fits(self) -> "Architecture":
@@ -108,7 +119,7 @@ class LinkSettings(Settings):
     wake_delay: int = Field(2, ge=0, description="Steps from detection until the main receiver is on")
     combine_paths: bool = Field(False, description="The correlator adds the energy of all fingers")
     sleep_again: bool = Field(False, description="The main receiver sleeps when it finds no pilots")
-    stop_early: bool = Field(True, description="Replay may switch the receiver off once a class leads")
+    stop_early: bool = Field(False, description="Replay may switch the receiver off once a class leads")
     pilot_threshold: float = Field(0.35, gt=0, description="Pilots count as found above this; 1 is nominal")
 
     @model_validator(mode="after")

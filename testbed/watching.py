@@ -9,7 +9,7 @@ import numpy as np
 from testbed.batches import Stream, batch_size, generator
 from testbed.calibration.blocks import block_numbers
 from testbed.calibration.drift import ALARM_LEVEL, online_conformal, shiryaev_roberts
-from testbed.data.dataset import Dataset
+from testbed.data.dataset import BLOCK, Dataset
 from testbed.data.selection import Pool
 from testbed.kernels import threaded_map
 from testbed.link.decision import prediction_sets
@@ -38,7 +38,7 @@ def stream_frames(
     since that is the risk which was certified.
     """
     size = batch_size(pipeline.model.shape, pipeline.link)
-    blocks = block_numbers(pool.hashes[:, 2])
+    blocks = block_numbers(pool.hashes[:, BLOCK])
     chances = None if blocks is None else 1 / (pool.blocks * np.bincount(blocks)[blocks])
 
     def send(frame: int) -> tuple[Outcomes, np.ndarray]:

@@ -7,15 +7,8 @@ from host.cli import options
 
 @click.command()
 @click.argument("run")
-@click.option("--data", metavar="PATH", help="An N-MNIST root, whose Test recordings are sent.")
-@click.option("--radio", metavar="NAME", help="Another radio.")
-@options.uri
-@options.rx_uri
-@options.npu
-@options.nodes
-@click.option("--channel", metavar="NAME|FILE", help="Another channel.")
-@click.option("--samples", type=int, help="How many samples to send. Default: all.")
-@click.option("--seed", type=int, help="Another seed.")
+@click.option("--samples", type=int, help="How many recordings to send. Default: all.")
+@options.other_bench
 @options.as_json
 def evaluate(run: str, as_json: bool, **settings: Any) -> None:
     """Send unseen samples with a run's certified thresholds.

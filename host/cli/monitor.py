@@ -18,14 +18,7 @@ DRIFT = 4
 )
 @click.option("--snr-drop", type=float, metavar="DB", help="Emulate a fall of the SNR by this much.")
 @click.option("--drop-after", type=int, metavar="FRAMES", help="When it falls. Default: half of --frames.")
-@click.option("--data", metavar="PATH", help="A data set, whose Test recordings are sent.")
-@click.option("--radio", metavar="NAME", help="Another radio.")
-@options.uri
-@options.rx_uri
-@options.npu
-@options.nodes
-@click.option("--channel", metavar="NAME|FILE", help="Another channel.")
-@click.option("--seed", type=int, help="Another seed.")
+@options.other_bench
 @options.as_json
 def monitor(run: str, as_json: bool, **settings: Any) -> None:
     """Keep sending labelled frames, and raise an alarm on drift.

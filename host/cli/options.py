@@ -1,5 +1,7 @@
 """Options that several commands share. Their values are checked where a bench file's are."""
 
+from typing import Any
+
 import click
 
 config = click.option(
@@ -22,7 +24,7 @@ nodes = click.option(
     callback=lambda context, option, given: _places(given),
     help="transmitter, receiver or npu is at tcp://HOST:PORT, or is local. May be repeated.",
 )
-npu = click.option("--npu", metavar="NAME", help="auto (default), lava or native.")
+npu = click.option("--npu", metavar="NAME", help="auto (default), lava, lava-stock, loihi or native.")
 data = click.option(
     "--data", metavar="PATH", help="A data set's folder or zip file. Default: the embedded, emulated digits."
 )
@@ -33,6 +35,19 @@ channel = click.option(
 )
 seed = click.option("--seed", type=int, help="Seed of all that is drawn or emulated. Default: 0.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object, and nothing else.")
+
+
+def other_bench(command: Any) -> Any:
+    """What a command may lay over a finished run's own data and bench."""
+    for option in (
+        click.option("--seed", type=int, help="Another seed."),
+        click.option("--channel", metavar="NAME|FILE", help="Another channel."),
+        *(nodes, npu, rx_uri, uri),
+        click.option("--radio", metavar="NAME", help="Another radio."),
+        click.option("--data", metavar="PATH", help="A data set, whose Test recordings are sent."),
+    ):
+        command = option(command)
+    return command
 
 
 def _places(given: tuple[str, ...]) -> dict[str, str | None] | None:

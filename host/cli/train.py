@@ -36,5 +36,5 @@ def train(epochs: int | None, as_json: bool, **settings: Any) -> None:
     result = training.train(
         track=progress_bar, training=None if epochs is None else {"epochs": epochs}, **settings
     )
-    saved = f"Saved {result.model}, trained on {result.samples:,} recordings ({result.device})."
+    saved = f"Saved {result.model}, trained on {result.samples:,} samples ({result.device})."
     click.echo(result.model_dump_json() if as_json else saved)

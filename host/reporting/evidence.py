@@ -11,7 +11,6 @@ from host.methods import stored_outcomes, stored_transmission
 from host.records import Averages
 from host.runs import TWIN
 from host.sending import Sender
-from host.wording import class_names
 from testbed.batches import Track
 from testbed.networks.engine import Engine
 from testbed.outcomes import Outcomes, Thresholds
@@ -95,7 +94,7 @@ def gather(run: Finished, track: Track) -> Evidence:
         ],
         shown=shown,
         thresholds=thresholds,
-        class_names=class_names(sender.model.shape),
+        class_names=sender.model.shape.class_list,
         labels=sender.labels,
         blocks=sender.blocks,
         outcomes=outcomes,

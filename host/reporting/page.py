@@ -15,7 +15,7 @@ from host.reporting.evidence import Evidence
 from host.runs import BENCH, PLAN
 from host.scope import count_samples, percent
 from host.tables import dotted
-from host.wording import refusal, rounded_up
+from host.wording import promise, refusal, rounded_up
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -49,6 +49,7 @@ def render_page(evidence: Evidence, charts: dict[str, Chart], pictures: dict[str
             run.config.model_dump(mode="json", exclude=_unused(run.config.radio, certificate.npu))
         ),
         percent=percent,
+        promise=promise,
         levels=_levels,
     )
     return page.encode(errors="backslashreplace")

@@ -15,7 +15,7 @@ from host.config import Config
 from host.datasets import open_data
 from host.supplies import Supplies
 from testbed.batches import Track, untracked
-from testbed.data.dataset import Dataset
+from testbed.data.dataset import COLUMNS, Dataset
 from testbed.data.events import Events
 from testbed.link.signals import Capture, Pulses
 from testbed.networks.model import load_model
@@ -82,7 +82,7 @@ class _Fingerprinted:
         self._data, self.description = data, data.description
         self.labels, self.numbers = data.labels, data.numbers
         self._hashes, self._known = (
-            np.zeros((len(data.labels), 3), np.uint64),
+            np.zeros((len(data.labels), len(COLUMNS)), np.uint64),
             np.zeros(len(data.labels), bool),
         )
 

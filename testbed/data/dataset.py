@@ -8,6 +8,9 @@ from testbed.data.events import Events
 
 Part = Literal["Train", "Test"]
 
+# The columns of `Dataset.identify`.
+FINGERPRINT, TIMING, BLOCK, UNCUT = COLUMNS = range(4)
+
 
 class Dataset(Protocol):
     """Labelled recordings that are read a batch at a time, from any thread.
@@ -25,8 +28,9 @@ class Dataset(Protocol):
         """The events of these recordings."""
 
     def identify(self, indices: np.ndarray) -> np.ndarray:
-        """uint64 [index, 3]: a fingerprint, a checksum of the timing, and a block.
+        """uint64 [index, column]: what each sample is known by.
 
-        Fingerprints are equal only for the same sample. Blocks are equal for clips of one recording,
-        and a sample that stands alone has its fingerprint for a block.
+        `FINGERPRINT` is equal only for the same sample, and `TIMING` only if its timestamps are too.
+        `BLOCK` is equal for clips of one recording, and `UNCUT` is the fingerprint of the file that a clip
+        was cut from. A sample that stands alone has its fingerprint for both.
         """

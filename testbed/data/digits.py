@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from testbed.data.dataset import Part
+from testbed.data.dataset import COLUMNS, Part
 from testbed.data.events import Events
 from testbed.kernels import kernel
 
@@ -38,7 +38,7 @@ class Digits:
 
     def identify(self, indices: np.ndarray) -> np.ndarray:
         """A digit has the fingerprint of its N-MNIST recording: to train on one is to have seen the other."""
-        return self._fingerprints[indices, None].repeat(3, axis=1)
+        return self._fingerprints[indices, None].repeat(len(COLUMNS), axis=1)
 
 
 def _path() -> np.ndarray:

@@ -14,7 +14,7 @@ from testbed.data.dataset import Part
 from testbed.data.formats import SUFFIXES
 from testbed.errors import InputError
 
-PARTS = ("train", "test")
+PARTS = {"train": "Train", "training": "Train", "test": "Test", "testing": "Test"}
 MAX_FILES = 2_000_000
 MAX_DEPTH = 5
 TEST_EVERY = 5
@@ -41,35 +41,33 @@ class Folder:
                 f"Cannot read {self.source}: {error}. Give a folder or a whole zip file."
             ) from error
         paths = [path for path in (name.split("/") for name in sorted(names)) if _is_recording(path)]
-        if (
-            self._archive
-            and not self.has_parts
-            and any(f.lower() in PARTS for path in paths for f in path[:2])
-        ):
-            paths, self.has_parts = [path for path in paths if part.lower() in map(str.lower, path[:2])], True
-        # Folders that every file shares are only wrapping: all of them, or those up to the part's own.
-        shared = [
-            names[0].lower()
-            for names in takewhile(lambda names: len(set(names)) == 1, zip(*paths, strict=False))
-        ]
-        depth = (
-            max((n + 1 for n, name in enumerate(shared) if name in PARTS), default=0)
-            if self.has_parts
-            else len(shared)
-        )
-        depth = min(depth, min(map(len, paths), default=0) - 2)
-        if depth < 0:
+        depth = _shared_folders(paths)
+        if self.has_parts:  # A single class is no wrapping, but the part's own name once more is.
+            depth = max((level + 1 for level in range(depth) if _has_parts_at(paths, level)), default=0)
+        else:
+            # The parts lie where the paths first differ, or in the folder just above.
+            for level in (depth, depth - 1):
+                if level >= 0 and _has_parts_at(paths, level):
+                    paths = [
+                        path for path in paths if PARTS.get(path[level].lower()) == part and path[level + 2 :]
+                    ]
+                    self.has_parts, depth = True, level + 1
+                    break
+        if not paths or not (self.has_parts or len({path[depth] for path in paths if path[depth + 1 :]}) > 1):
+            zipped = " Unpack it, since it holds zip files." * any(
+                name.lower().endswith(".zip") for name in names
+            )
             raise InputError(
-                f"{root} has no {part} folder with recordings in it. Expected {part}/<class>/<file>, "
-                f"with files that end in {', '.join(SUFFIXES)}, and none of them outside a class."
+                f"{root} has no {part} folder with recordings in it, and no two folders of classes. Expected "
+                f"{part}/<class>/<file>, with files that end in {', '.join(SUFFIXES)}.{zipped * bool(self._archive)}"
+            )
+        if strays := [path for path in paths if not path[depth + 1 :]]:
+            raise InputError(
+                f"{self.source}/{'/'.join(strays[0])} is in no class's folder. Move it, or remove it."
             )
         self.entries = [
             Entry("/".join(path), path[depth], path[depth + 1] * (len(path) > depth + 2)) for path in paths
         ]
-        if not self.has_parts and len({entry.label for entry in self.entries}) < 2:
-            raise InputError(
-                f"{root} has no {part} folder, and no two folders of classes. Give the data set's root."
-            )
 
     def path(self, entry: Entry) -> str:
         return f"{self.source}/{entry.name}"
@@ -103,30 +101,44 @@ def part_of(name: str) -> Part:
     return "Test" if zlib.crc32(name.encode(errors="replace")) % TEST_EVERY == 0 else "Train"
 
 
+def _shared_folders(paths: list[list[str]]) -> int:
+    """How many folders wrap every file."""
+    levels = zip(*(path[:-1] for path in paths), strict=False)
+    return len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
+
+
+def _has_parts_at(paths: list[list[str]], level: int) -> bool:
+    """Whether there are parts at this level of the paths. A class that is called `train` holds only files."""
+    return any(len(path) > level + 2 and path[level].lower() in PARTS for path in paths)
+
+
 def _find(root: Path, part: Part) -> tuple[Path, bool]:
     """The folder or zip file to list, and whether it is known to hold `part` alone."""
     if not root.exists():
         raise InputError(f"{root} does not exist. Give the folder that holds the data set.")
     root = root.resolve()
-    near = [list(root.glob("*")), list(root.glob("*/*.zip")) + list(root.glob("*/*/"))]
+    inside = list(root.glob("*"))
     # Given one part, look beside it for the other, unless it is a root that is merely called so.
-    is_part = _part_name(root) in PARTS and not {*map(_part_name, near[0])} & {*PARTS} - {_part_name(root)}
-    levels = [[root], list(root.parent.glob("*"))] if is_part else near
-    for level in levels:
-        found = sorted(path for path in level if _part_name(path) == part.lower())
+    is_part = _part_at(root) and {*map(_part_at, inside)} <= {None, _part_at(root)}
+    deeper = [*root.glob("*/*.zip"), *root.glob("*/*/")]
+    for level in ([root], list(root.parent.glob("*"))) if is_part else (inside, deeper):
+        parts = {path: _part_at(path) for path in sorted(level)}
+        found = [path for path in parts if parts[path] == part]
         found = [path for path in found if path.is_dir()] or found
         if len(found) > 1:
             raise InputError(f"{root} holds both {found[0]} and {found[1]}. Give the one that you mean.")
         if found:
             return found[0], True
-    if is_part or any(_part_name(path) in PARTS for level in near for path in level):
-        raise InputError(f"{root} has no {part} folder or {part}.zip, which this command reads.")
-    archives = [path for path in near[0] if path.suffix.lower() == ".zip"]
-    return archives[0] if len(archives) == 1 and not any(map(Path.is_dir, near[0])) else root, False
+        if any(parts.values()) and level != [root]:
+            raise InputError(f"{root} has no {part} folder or {part}.zip, which this command reads.")
+    archives = [path for path in inside if path.suffix.lower() == ".zip"]
+    return archives[0] if len(archives) == 1 and not any(map(Path.is_dir, inside)) else root, False
 
 
-def _part_name(path: Path) -> str:
-    return "" if _is_litter(path.parent.name) else path.name.lower().removesuffix(".zip")
+def _part_at(path: Path) -> str | None:
+    """The part that a folder of folders or a zip file is named after."""
+    part = None if _is_litter(path.parent.name) else PARTS.get(path.name.lower().removesuffix(".zip"))
+    return part if part and (path.is_file() or any(map(Path.is_dir, path.glob("*")))) else None
 
 
 def _names_below(folder: Path) -> list[str]:

@@ -59,7 +59,10 @@ def in_time_order(pixels: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np
     return pixels, times if 0 <= times[0] <= LATEST_START_US else times - times[0]
 
 
-def extent(raw: Events) -> tuple[int, int]:
-    """The width and height of the smallest sensor that holds these events."""
-    x, y = raw.pixels & (MAX_SIDE - 1), raw.pixels >> COORDINATE_BITS & (MAX_SIDE - 1)
-    return int(x.max(initial=0)) + 1, int(y.max(initial=0)) + 1
+def extents(raw: Events) -> np.ndarray:
+    """int64 [recording, 2]: the width and height of the smallest sensor that holds each one's events."""
+    sizes, filled = np.zeros((len(raw), 2), np.int64), np.diff(raw.bounds) > 0
+    for axis in range(2):
+        coordinates = raw.pixels >> axis * COORDINATE_BITS & (MAX_SIDE - 1)
+        sizes[filled, axis] = np.maximum.reduceat(coordinates, raw.bounds[:-1][filled]) + 1
+    return sizes

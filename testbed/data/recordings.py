@@ -3,11 +3,12 @@
 import hashlib
 import re
 import unicodedata
+from pathlib import Path
 
 import numpy as np
 
 from testbed.data.events import Events
-from testbed.data.raw import COORDINATE_BITS, extent
+from testbed.data.raw import COORDINATE_BITS, extents
 from testbed.data.sources import Source, Spool
 from testbed.errors import InputError
 from testbed.kernels import kernel
@@ -15,6 +16,7 @@ from testbed.settings import MAX_SIDE, Architecture
 
 SURVEY = 200  # Recordings looked at to see whether they fill the model's sensor,
 LEAST_FILL = 0.6  # which takes this share of its width or height.
+FEW_EVENTS = 4
 MAX_CLIPS = 5_000_000
 
 
@@ -25,6 +27,7 @@ class Recordings:
         self._source, self._shape, self.description = source, shape, source.description
         self._blocks = np.array([_hash(name) if name else 0 for name in source.recordings], np.uint64)
         self._entries = np.arange(len(source.names))
+        self._uncut = np.zeros_like(self._blocks)
         self._require_fill()
         if shape.clips.cut_us and source.spool:
             self._cut(source.spool, shape.clips.cut_us)
@@ -42,11 +45,10 @@ class Recordings:
         return Events(pixels[late], raw.times[late] - np.int32(shape.start_us), bounds)
 
     def identify(self, indices: np.ndarray) -> np.ndarray:
-        hashes, blocks = (
-            self._hashes(self._raw(indices), self._entries[indices]),
-            self._blocks[self._entries[indices]],
-        )
-        return np.column_stack([hashes, np.where(blocks, blocks, hashes[:, 0])])
+        entries = self._entries[indices]
+        hashes = self._hashes(self._raw(indices), entries, indices - np.searchsorted(self._entries, entries))
+        uncut = np.where(self._uncut[entries], self._uncut[entries], hashes[:, 0])
+        return np.column_stack([hashes, np.where(self._blocks[entries], self._blocks[entries], uncut), uncut])
 
     def _raw(self, indices: np.ndarray) -> Events:
         if not (self._shape.clips.cut_us and self._source.spool):
@@ -56,11 +58,11 @@ class Recordings:
         return Events(raw.pixels, raw.times - np.repeat(origins.astype(np.int32), stops - firsts), raw.bounds)
 
     def _cut(self, spool: Spool, clip_us: int) -> None:
-        """Every whole clip that has an event; a recording shorter than a clip is one."""
+        """Every whole clip, empty or not; a recording shorter than a clip is one."""
         clips, count = [], 0
         for entry in self._entries:
             raw = spool.read(entry[None])
-            self._blocks[entry] = self._blocks[entry] or self._hashes(raw, entry[None])[0, 0]
+            self._uncut[entry] = self._hashes(raw, entry[None], np.array([0]))[0, 0]
             # A last clip that is nearly whole counts, since a recording seldom ends on an event.
             whole = max(int(raw.times.max(initial=0) / clip_us + 0.1), 1)
             if (count := count + whole) > MAX_CLIPS:
@@ -69,35 +71,34 @@ class Recordings:
                 )
             origins = np.arange(whole + 1) * clip_us
             edges = spool.bounds[entry] + np.searchsorted(raw.times, origins)
-            clips.append(np.column_stack([edges[:-1], edges[1:], origins[:-1]])[np.diff(edges) > 0])
+            clips.append(np.column_stack([edges[:-1], edges[1:], origins[:-1]]))
         self._entries, self._clips = np.repeat(self._entries, list(map(len, clips))), np.concatenate(clips)
 
-    def _hashes(self, raw: Events, entries: np.ndarray) -> np.ndarray:
-        return Events(self._pixels(raw, entries, 1), raw.times, raw.bounds).hashes()
+    def _hashes(self, raw: Events, entries: np.ndarray, clips: np.ndarray) -> np.ndarray:
+        """A sample with next to no events is known by its name. Many such look alike, yet each is an outcome,
+        and to drop them as duplicates would leave the hardest samples out of the certificate."""
+        hashes, source = Events(self._pixels(raw, entries, 1), raw.times, raw.bounds).hashes(), self._source
+        for row in np.flatnonzero(np.diff(raw.bounds) < FEW_EVENTS):
+            entry = entries[row]
+            place = source.labels[entry], source.recordings[entry], Path(source.names[entry]).stem, clips[row]
+            hashes[row, 0] = _hash("/".join(map(str, (source.part, *place))))
+        return hashes
 
     def _pixels(self, raw: Events, entries: np.ndarray, downsample: int) -> np.ndarray:
         width, height = self._shape.width, self._shape.height
         pixels, outside = _place(raw.pixels, width, height, downsample)
         if outside:
-            own = (
-                Events(raw.pixels[a:b], raw.times, raw.bounds)
-                for a, b in zip(raw.bounds, raw.bounds[1:], strict=False)
-            )
-            entry = next(
-                e
-                for e, size in zip(entries, map(extent, own), strict=True)
-                if size[0] > width or size[1] > height
-            )
+            entry = entries[(extents(raw) > (width, height)).any(axis=1).argmax()]
             raise InputError(
                 f"{self._source.names[entry]} has an event outside the model's {width} × {height} sensor. "
-                "Remove the file, or use a model trained for this sensor."
+                "Remove the file, or train a model whose architecture.width and height hold it."
             )
         return pixels
 
     def _require_fill(self) -> None:
         shape, width, height = self._shape, 0, 0
         for entry in np.linspace(0, len(self._entries) - 1, min(SURVEY, len(self._entries)), dtype=int):
-            width, height = np.maximum((width, height), extent(self._source.read(entry[None])))
+            width, height = np.maximum((width, height), extents(self._source.read(entry[None]))[0])
             if width >= LEAST_FILL * shape.width or height >= LEAST_FILL * shape.height:
                 return
         if len(self._entries) >= SURVEY / 10:
@@ -113,7 +114,7 @@ def class_name(label: str) -> str:
 
 
 def _class_numbers(source: Source, shape: Architecture) -> np.ndarray:
-    known = list(shape.class_names or map(str, range(shape.classes)))
+    known = shape.class_list
     numbers = {}
     for label in sorted(set(source.labels)):
         if class_name(label) not in known:

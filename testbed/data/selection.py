@@ -5,9 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from testbed.batches import LARGEST_BATCH, Track, map_batches, untracked
-from testbed.data.dataset import Dataset
-
-EMPTY = 0  # The fingerprint of a sample with no event, which ties nothing to anything.
+from testbed.data.dataset import BLOCK, COLUMNS, FINGERPRINT, UNCUT, Dataset
 
 
 @dataclass(frozen=True)
@@ -15,7 +13,7 @@ class Pool:
     """Distinct recordings of a data set.
 
     indices: int64 [sample], in order of fingerprint, so that file names and order do not matter.
-    hashes: uint64 [sample, 3], from `Dataset.identify`.
+    hashes: uint64 [sample, column], from `Dataset.identify`.
     seen, duplicates: how many samples were left out, and why.
     """
 
@@ -27,13 +25,13 @@ class Pool:
     @property
     def blocks(self) -> int:
         """How many of the samples are independent."""
-        return len(np.unique(self.hashes[:, 2]))
+        return len(np.unique(self.hashes[:, BLOCK]))
 
     def split(self, blocks: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Positions of the samples of this many random blocks, and of all others, each in random order."""
         order = rng.permutation(len(self.indices))
         # Blocks are drawn evenly. Taking them as their clips turn up would favour long recordings.
-        distinct, numbers = np.unique(self.hashes[order, 2], return_inverse=True)
+        distinct, numbers = np.unique(self.hashes[order, BLOCK], return_inverse=True)
         ranks = (
             np.arange(len(order)) if len(distinct) == len(order) else rng.permutation(len(distinct))[numbers]
         )
@@ -42,7 +40,7 @@ class Pool:
 
 def marks(hashes: np.ndarray) -> np.ndarray:
     """uint64: what to remember of samples that were used, so that they and their recordings are known again."""
-    return np.unique(hashes[:, [0, 2]])
+    return np.unique(hashes[:, [FINGERPRINT, BLOCK, UNCUT]])
 
 
 def unseen(
@@ -53,29 +51,27 @@ def unseen(
     batches = map_batches(
         lambda _, batch: data.identify(batch), among, LARGEST_BATCH, track, "Reading the data"
     )
-    hashes = np.concatenate([np.zeros((0, 3), np.uint64), *batches])
-    fingerprints, blocks = hashes[:, 0], _joined_blocks(hashes)
-    marked = np.isin(fingerprints, seen) | np.isin(hashes[:, 2], seen)
-    known = marked | np.isin(blocks, blocks[marked & (fingerprints != EMPTY)])
+    hashes = np.concatenate([np.zeros((0, len(COLUMNS)), np.uint64), *batches])
+    fingerprints, blocks = hashes[:, FINGERPRINT], _joined_blocks(hashes)
+    known = np.isin(blocks, blocks[np.isin(hashes[:, [FINGERPRINT, BLOCK, UNCUT]], seen).any(axis=1)])
     fresh = np.flatnonzero(~known)
     kept = fresh[np.unique(fingerprints[fresh], return_index=True)[1]]
-    hashes[:, 2] = blocks
+    hashes[:, BLOCK] = blocks
     return Pool(among[kept], hashes[kept], seen=int(known.sum()), duplicates=len(fresh) - len(kept))
 
 
 def _joined_blocks(hashes: np.ndarray) -> np.ndarray:
     """Each sample's block, where recordings that share a clip are one, whatever they are called."""
-    if np.array_equal(hashes[:, 0], hashes[:, 2]):
-        return hashes[:, 2]
+    if np.array_equal(hashes[:, FINGERPRINT], hashes[:, BLOCK]):
+        return hashes[:, BLOCK]
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    names, nodes = np.unique(hashes[:, [2, 0]], return_inverse=True)
+    names, nodes = np.unique(hashes[:, [BLOCK, FINGERPRINT]], return_inverse=True)
     nodes = nodes.reshape(-1, 2)
-    links = nodes[hashes[:, 0] != EMPTY].T
     _, components = connected_components(
-        coo_array((np.ones(links.shape[1]), tuple(links)), shape=(len(names),) * 2)
+        coo_array((np.ones(len(nodes)), tuple(nodes.T)), shape=(len(names),) * 2)
     )
     lowest = np.full(len(names), np.iinfo(np.uint64).max, np.uint64)
-    np.minimum.at(lowest, components[nodes[:, 0]], hashes[:, 2])
+    np.minimum.at(lowest, components[nodes[:, 0]], hashes[:, BLOCK])
     return lowest[components[nodes[:, 0]]]

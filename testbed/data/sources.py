@@ -19,10 +19,12 @@ from testbed.data.folders import Entry, Folder, part_of
 from testbed.data.raw import from_columns
 from testbed.errors import InputError
 
+SECOND_LOOKS = 20
+
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """Each list has an entry per file or pair.
+    """Each list has an entry per file or pair. A program's samples are of no `part`.
 
     recordings: the name of the recording that each was cut from, or "" if it stands alone.
     read: the raw events of these entries.
@@ -30,6 +32,7 @@ class Source:
     """
 
     description: str
+    part: str
     names: list[str]
     labels: list[str]
     recordings: list[str]
@@ -88,10 +91,10 @@ def folder_source(root: Path, part: Part, pattern: str | None, spooled: bool, tr
         return nmnist.decode_files(contents, [names[index] for index in indices])
 
     if all_bin and not spooled:
-        return Source(description, names, labels, recordings, read_bin)
+        return Source(description, part, names, labels, recordings, read_bin)
     decoded = (formats.decode_file(folder.read(e, formats.MAX_FILE_BYTES), folder.path(e)) for e in entries)
     spool = Spool(track(decoded, len(entries), "Decoding the data"))
-    return Source(description, names, labels, recordings, spool.read, spool)
+    return Source(description, part, names, labels, recordings, spool.read, spool)
 
 
 def given_source(samples: Any) -> Source:
@@ -110,9 +113,11 @@ def given_source(samples: Any) -> Source:
                 raise InputError(
                     f"Sample {number} of the data is not (events, label) or (events, label, recording)."
                 )
-            label, *recording = (
-                str(value.item() if hasattr(value, "item") else value) for value in sample[1:]
-            )
+            if any(np.size(value) != 1 for value in sample[1:]):
+                raise InputError(
+                    f"Sample {number} of the data has several labels. Give its class as one value."
+                )
+            label, *recording = (str(np.asarray(value).item()) for value in sample[1:])
             labels.append(label)
             recordings.append("".join(recording))
             yield from_columns(sample[0], f"Sample {number} of the data")
@@ -120,8 +125,16 @@ def given_source(samples: Any) -> Source:
     spool = Spool(decode())
     if not labels:
         raise InputError("The data yields no samples. An iterator can be read only once.")
+    if hasattr(samples, "__getitem__"):
+        for number in range(min(len(labels), SECOND_LOOKS)):
+            again = from_columns(samples[number][0], f"Sample {number} of the data")
+            if again.hashes()[0, 0] != spool.read(np.array([number])).hashes()[0, 0]:
+                raise InputError(
+                    f"Sample {number} of the data has other events each time it is read, so training samples "
+                    "could not be told from new ones. Give the data set without its random transform."
+                )
     names = [f"sample {number}" for number in range(len(labels))]
-    return Source("recordings given by a program", names, labels, recordings, spool.read, spool)
+    return Source("recordings given by a program", "", names, labels, recordings, spool.read, spool)
 
 
 def _recording(entry: Entry, pattern: str | None, folder: Folder) -> str:

@@ -3,26 +3,29 @@
 import numpy as np
 
 from testbed.batches import LARGEST_BATCH, Track, map_batches
-from testbed.data.raw import extent
+from testbed.data.raw import extents
 from testbed.data.recordings import class_name
 from testbed.data.sources import Source
+from testbed.errors import InputError
 from testbed.settings import Architecture
 
 
 def survey(
-    source: Source, clip_us: int | None, start_us: int, signal_steps: int, track: Track
+    source: Source, clip_us: int | None, start_us: int, signal_steps: int, sensor_known: bool, track: Track
 ) -> dict[str, object]:
     """The sensor's size, the classes, and a step with which the signal covers a typical recording or a clip."""
 
-    def look(_: int, batch: np.ndarray) -> tuple[tuple[int, int], np.ndarray]:
+    def look(_: int, batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         raw = source.read(batch)
-        return extent(raw), raw.times[raw.bounds[1:][np.diff(raw.bounds) > 0] - 1]
+        return extents(raw), raw.times[raw.bounds[1:][np.diff(raw.bounds) > 0] - 1]
 
     size = 1 if source.spool else LARGEST_BATCH  # Spooled recordings may be long.
     sizes, ends = zip(
         *map_batches(look, np.arange(len(source.names)), size, track, "Measuring the data"), strict=True
     )
-    width, height = np.max(sizes, axis=0).tolist()
+    width, height = np.concatenate(sizes).max(axis=0).tolist()
+    if not sensor_known:
+        _refuse_strays(np.concatenate(sizes), source)
     names = sorted(
         {class_name(label) for label in source.labels}, key=lambda name: (len(name) * name.isdecimal(), name)
     )
@@ -36,3 +39,13 @@ def survey(
         # N-MNIST's recordings run a little over their three saccades, which the usual step covers exactly.
         "step_us": usual if abs(step_us - usual) < usual / 10 else step_us,
     }
+
+
+def _refuse_strays(sizes: np.ndarray, source: Source) -> None:
+    """One damaged event must not set the sensor's size."""
+    usual = np.quantile(sizes, 0.98, axis=0, method="lower")
+    if len(sizes) >= 50 and (stray := (sizes > 1.25 * usual).any(axis=1)).any():
+        raise InputError(
+            f"{source.names[stray.argmax()]} has an event outside the {usual[0]} × {usual[1]} pixels that nearly all "
+            "other recordings span. Remove it, or set architecture.width and height."
+        )

@@ -34,12 +34,15 @@ def gate(
     """Run the receiver for each λw over the detectors' traces [frame, step].
 
     The paper's receiver comes on `wake_delay` steps after the correlator first fires and stays on. It
-    decides at the frame's end, so it takes the best pilots that it heard. With `sleep_again`, each firing
-    turns the receiver on for just the steps where it implies pilots, until some are there.
+    decides at the frame's end, so it takes the best pilots that it heard; one that may `stop_early` cannot
+    wait for better, and takes the first. With `sleep_again`, each firing turns
+    the receiver on for just the steps where it implies pilots, until some are there.
     At λw = -∞ the correlator is bypassed and the receiver is on throughout.
     """
     timing = link.wake_delay, link.guard_steps, pilot_steps
-    return Gate(*_gate(wake, pilots, thresholds, link.pilot_threshold, link.sleep_again, *timing))
+    return Gate(
+        *_gate(wake, pilots, thresholds, link.pilot_threshold, link.sleep_again, link.stop_early, *timing)
+    )
 
 
 def judge_wake_ups(
@@ -69,6 +72,7 @@ def _gate(
     thresholds: np.ndarray,
     present: float,
     sleeps: bool,
+    hurries: bool,
     delay: int,
     guard: int,
     pilot_steps: int,
@@ -95,7 +99,7 @@ def _gate(
                 best = present
                 for step in range(steps - pilot_steps, on - 1, -1):
                     if pilots[frame, step] >= best:
-                        found, best = step, pilots[frame, step]
+                        found, best = step, present if hurries else pilots[frame, step]
                 idle = (steps if found == NOT_FOUND else found) - on
             result[0, row, frame] = fired if fired < steps else NOT_FOUND
             result[1, row, frame], result[2, row, frame] = found, idle

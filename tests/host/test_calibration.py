@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import host
+from host.bench_file import load_config
 from host.runs import Run
 from host.summaries import summarise_certificate
 from testbed.calibration.bounds import allowed_errors, binomial
@@ -119,6 +120,32 @@ def test_a_programs_samples_give_the_certificate_of_their_files(recordings, tmp_
     assert (
         host.resume(tmp_path / "given", data=LikeTonic()).certificate.tested == from_files.certificate.tested
     )
+
+
+def test_empty_recordings_are_outcomes_and_not_duplicates(recordings, tmp_path):
+    root = shutil.copytree(recordings, tmp_path / "data")
+    for number in range(150):
+        (root / f"Train/{number % 10}/empty {number}.bin").touch()
+    certificate = host.calibrate(out=tmp_path / "run", data=root, radio="sim", npu="native").certificate
+    assert certificate.left_out["duplicates"] == 0
+    assert certificate.wake_ups["not_sent"] > 0.15 and certificate.measured.set_size > 2
+
+
+def test_the_sensor_is_set_up_as_the_model_was_trained(tmp_path):
+    model = load_model("nmnist")
+    trained = {"link": {"frame_steps": 120, "signal_steps": 100, "noise_rate": 0.001, "wake_steps": 2}}
+    header = model.header.model_copy(update={"training": trained})
+    (tmp_path / "model.npz").write_bytes(replace(model, header=header).to_bytes())
+    link = load_config(None, {"model": tmp_path / "model.npz", "link": {"frame_steps": 150}}).link
+    assert (link.frame_steps, link.signal_steps, link.noise_rate, link.wake_steps) == (150, 100, 0.001, 6)
+
+
+def test_a_channel_file_that_has_changed_is_not_the_certified_link(tmp_path):
+    np.savez(tmp_path / "room.npz", a=np.ones((1, 1)), tau=np.zeros((1, 1)))
+    run = host.calibrate(out=tmp_path / "run", channel=tmp_path / "room.npz", **QUICK).run
+    assert host.evaluate(run, samples=10).certified_link
+    np.savez(tmp_path / "room.npz", a=np.ones((1, 5)), tau=np.zeros((1, 5)))
+    assert not host.evaluate(run, samples=10).certified_link
 
 
 def test_an_architecture_that_is_not_the_models_is_not_ignored(tmp_path):

@@ -46,7 +46,10 @@ def calibrated(bench, tmp_path_factory):
 def test_the_report_names_the_classes_and_counts_recordings(calibrated, tmp_path):
     host.report(calibrated.run, tmp_path, format="svg")
     page, classes = Page(calibrated.report), table(tmp_path, "coverage")
-    assert "70% of frames, on average over recordings" in page.text and "200 clips of 100" in page.text
+    assert (
+        "70% of a recording's clips, on average over recordings" in page.text
+        and "200 clips of 100" in page.text
+    )
     allowed = int(re.search(r"pass mark is (\d+) errors in 100 recordings", page.text)[1])
     level = 0.05 / len(calibrated.certificate.tested)
     assert betting(allowed, 100, 0.3) <= level < betting(allowed + 1, 100, 0.3)

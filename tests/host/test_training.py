@@ -35,7 +35,7 @@ def test_a_task_of_another_size_is_trained_calibrated_and_evaluated_in_blocks(tm
             result.plan.samples == 3 * result.plan.blocks
             and result.plan.left_out["trained_on"] == trained.samples
         )
-        assert result.certificate.certified and "Each recording counts once" in result.certificate.scope
+        assert result.certificate.certified and "on average over recordings" in result.certificate.scope
     assert host.evaluate(tmp_path / "replay").set_size < 2
     with pytest.raises(InputError, match="30 recordings cannot certify"):
         host.calibrate(out=tmp_path / "few", samples=30, **bench)

@@ -34,7 +34,9 @@ def test_overflow_markers_and_unsorted_events(tmp_path):
 
 def test_a_fingerprint_ignores_timing_but_not_polarity(tmp_path):
     def identify(polarity, time):
-        return one_recording(tmp_path, encode([1, 2], [3, 4], polarity, time)).identify(np.array([0]))[0, :2]
+        return one_recording(tmp_path, encode([1, 2] * 2, [3, 4] * 2, polarity * 2, time * 2)).identify(
+            np.array([0])
+        )[0, :2]
 
     assert (identify([0, 1], [5, 6]) == identify([0, 1], [90, 2])).tolist() == [True, False]
     assert identify([0, 1], [5, 6])[0] != identify([1, 0], [5, 6])[0]

@@ -103,6 +103,13 @@ def test_pilots_read_one_where_they_are_and_nothing_elsewhere():
     assert trace[15] == pytest.approx(1, abs=0.15) and np.abs(np.delete(trace, 15)).max() < 0.02
 
 
+def test_a_receiver_that_may_stop_early_cannot_wait_for_better_pilots():
+    wake, pilots = np.ones((1, 60)), np.zeros((1, 60))
+    pilots[0, [9, 15]] = 0.5, 1
+    links = LinkSettings(), LinkSettings(stop_early=True)
+    assert [gate(wake, pilots, np.array([0.5]), 2, link).pilots.item() for link in links] == [15, 9]
+
+
 def test_a_frame_is_wake_up_guard_pilots_and_data_cut_at_its_end():
     sent = (pulses([10, 59, 60], PAPER, spiking=True).chips != SILENT).astype(int)
     assert sent[0, :, -1].nonzero()[0].tolist() == [10, 11]

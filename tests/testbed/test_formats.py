@@ -1,12 +1,15 @@
 """One recording reads the same in every format, and anything else is refused by name."""
 
 import io
+import shutil
 import zipfile
 
 import numpy as np
 import pytest
 
-from host.datasets import open_data
+from host.bench_file import load_config
+from host.datasets import open_data, open_training_data
+from testbed.batches import untracked
 from testbed.data.formats import SUFFIXES, decode_file
 from testbed.data.selection import marks, unseen
 from testbed.data.sources import given_source
@@ -198,3 +201,48 @@ def test_without_train_and_test_every_recording_is_in_one_of_them(tmp_path):
         and len(train.indices) + len(test.indices) == 60
         and 2 < test.blocks < 12
     )
+
+
+def test_a_file_is_known_again_when_it_is_cut_and_named(tmp_path):
+    write(tmp_path / "Train/café/take/1.npy", recording(0))
+    whole = unseen(open_folder(tmp_path, "Train", **SHAPE), NOTHING).hashes[:, 0]
+    assert unseen(open_folder(tmp_path, "Train", **SHAPE, clips=Clips(cut_us=100_000)), whole).seen == 3
+
+
+def test_a_data_set_with_a_random_transform_is_refused():
+    class Jittered(list):
+        def __getitem__(self, index):
+            return recording(None), 0
+
+    with pytest.raises(InputError, match="random transform"):
+        given_source(Jittered([(recording(0), 0)]))
+    with pytest.raises(InputError, match="several labels"):
+        given_source([(recording(0), [0, 1])])
+
+
+@pytest.mark.parametrize("zipped", [False, True])
+@pytest.mark.parametrize(
+    "parts", [("Training", "Testing"), ("a/b/train", "a/b/test"), ("Train", "Test"), ("", "")]
+)
+def test_parts_are_never_taken_for_classes_nor_classes_for_parts(tmp_path, parts, zipped):
+    names = "bus", "car", "train"
+    for seed in range(60):
+        write(tmp_path / "root" / parts[seed % 5 == 0] / names[seed % 3] / f"{seed}.npy", recording(seed, 9))
+    root = shutil.make_archive(tmp_path / "all", "zip", tmp_path / "root") if zipped else tmp_path / "root"
+    train, test = (
+        open_folder(root, part, width=50, height=40, class_names=names) for part in ("Train", "Test")
+    )
+    assert sorted([*train.numbers, *test.numbers]) == list(range(60))
+    assert all(np.array_equal(own.labels, own.numbers % 3) for own in (train, test))
+    assert not parts[0] or not (test.numbers % 5).any()
+
+
+def test_a_stray_file_or_event_is_named(tmp_path):
+    for seed in range(60):
+        events = recording(seed)
+        write(tmp_path / f"Train/{seed % 2}/{seed}.npy", events | {"x": events["x"] + 150 * (seed == 7)})
+    with pytest.raises(InputError, match=r"1/7.npy has an event outside the 50 × 40"):
+        open_training_data(load_config(None, {"data": tmp_path}), untracked)
+    (tmp_path / "Train/labels.npy").touch()
+    with pytest.raises(InputError, match=r"labels.npy is in no class"):
+        open_folder(tmp_path, "Train")
