@@ -129,13 +129,10 @@ class Pipeline:
         wake, wake_rows = np.unique([setting.wake for setting in settings], return_inverse=True)
         stop, stop_rows = np.unique([setting.stop for setting in settings], return_inverse=True)
         heard = self.receive(sent.capture, wake, stop)
-        outcomes = []
-        for frames, w, e in zip(sent.frames, wake_rows, stop_rows, strict=True):
-            own = heard.decodings[w, frames]
-            energy = heard.gate.idle[w, frames] + heard.listening[e, own]
-            timing = sent.starts[frames], heard.gate.fired[w, frames], heard.gate.pilots[w, frames]
-            outcomes.append(Outcomes(heard.scores[e, own], energy, judge_wake_ups(*timing, self.link)))
-        return outcomes
+        frames, w, e = sent.frames, wake_rows[:, None], stop_rows[:, None]
+        own, (fired, pilots, idle) = heard.decodings[w, frames], (field[w, frames] for field in heard.gate)
+        wake_ups = judge_wake_ups(sent.starts[frames], fired, pilots, self.link)
+        return list(map(Outcomes, heard.scores[e, own], idle + heard.listening[e, own], wake_ups))
 
     def live(
         self, events: Events, thresholds: Thresholds, radio: Radio, rng: np.random.Generator

@@ -6,6 +6,7 @@ import tempfile
 import weakref
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -41,16 +42,18 @@ class Source:
 
 
 class Spool:
-    """Decoded recordings in a temporary file, so that slow formats are decoded once and memory stays flat."""
+    """Decoded recordings in temporary files, so that slow formats are decoded once and memory stays flat."""
 
     def __init__(self, recordings: Iterable[Events]) -> None:
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
+        self._files = tempfile.TemporaryFile(), tempfile.TemporaryFile()  # noqa: SIM115
+        for file in self._files:
+            weakref.finalize(self, file.close)
         sizes = [0]
         for raw in recordings:
             try:
-                self._file.write(np.stack([raw.pixels, raw.times.view(np.uint32)], axis=1).data)
-                self._file.flush()
+                for file, values in zip(self._files, (raw.pixels, raw.times), strict=True):
+                    file.write(values.tobytes())
+                    file.flush()
             except OSError as error:
                 raise InputError(
                     f"Cannot keep the decoded events in {tempfile.gettempdir()}: {error.strerror}. "
@@ -64,12 +67,12 @@ class Spool:
 
     def read_spans(self, firsts: np.ndarray, stops: np.ndarray) -> Events:
         """A recording from each span of the file's events."""
-        spans = zip(firsts.tolist(), stops.tolist(), strict=True)
-        content = b"".join(
-            os.pread(self._file.fileno(), 8 * (stop - first), 8 * first) for first, stop in spans
-        )
-        pixels, times = np.frombuffer(content, np.uint32).reshape(-1, 2).T.copy()
-        return Events(pixels, times.view(np.int32), np.append(0, np.cumsum(stops - firsts)))
+        bounds = np.append(0, np.cumsum(stops - firsts))
+        raw = Events(np.empty(bounds[-1], np.uint32), np.empty(bounds[-1], np.int32), bounds)
+        for file, values in zip(self._files, (raw.pixels, raw.times), strict=True):
+            for first, (begin, end) in zip(firsts.tolist(), pairwise(bounds.tolist()), strict=True):
+                os.preadv(file.fileno(), [values[begin:end].data], first * values.itemsize)
+        return raw
 
 
 def folder_source(root: Path, part: Part, pattern: str | None, spooled: bool, track: Track) -> Source:
