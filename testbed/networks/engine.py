@@ -3,6 +3,8 @@
 Numba widens integers to 64 bits. The many casts below narrow them again, so that loops vectorise.
 """
 
+from functools import cached_property
+
 import numpy as np
 
 from testbed.data.events import SpikeTrains
@@ -21,9 +23,13 @@ class Engine:
     """Event-driven encoder and decoder. See `testbed.protocols.Npu` for the arrays."""
 
     def __init__(self, model: Model) -> None:
-        self._shape = model.shape
-        self._encoder = _network(model, "encoder")
+        self._model, self._shape = model, model.shape
         self._decoder = _network(model, "decoder")
+
+    @cached_property
+    def _encoder(self) -> tuple:
+        # Replay only decodes, and would spend a tenth of its time laying this out.
+        return _network(self._model, "encoder")
 
     def encode(self, sensed: SpikeTrains) -> np.ndarray:
         hidden = _room(1, sensed.steps, self._encoder)
@@ -167,10 +173,11 @@ def _decode(
         while busy and not inputs[frame, busy - 1].any():
             busy -= 1
         for step in range(busy):
-            for antenna in range(antennas):
-                value = i32(inputs[frame, step, antenna])
+            for a in range(0, antennas, 2):
+                # Two antennas a pass. An odd one out is paired with the last row, of zeros.
+                x, y = i32(inputs[frame, step, a]), i32(inputs[frame, step, min(a + 1, antennas - 1)])
                 for n in range(width):
-                    drive[n] += value * i32(first[antenna, n])
+                    drive[n] += i32(x * i32(first[a, n])) + i32(y * i32(first[a + 1, n]))
             _fire(drive, voltage, inner, padded_gains, hidden[step])
         _read_out(hidden[:busy], second, outer, spikes[frame])
     return spikes
