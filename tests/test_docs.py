@@ -1,0 +1,44 @@
+import re
+from pathlib import Path
+
+import pytest
+
+import host
+from host.bench_file import setting_names
+from host.cli import main
+from host.records import Certificate
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+MANUAL = "\n".join(page.read_text() for page in PAGES)
+
+
+def test_every_setting_command_and_certificate_key_is_documented():
+    names = (
+        {name.split(".")[-1] for name in setting_names()}
+        | set(Certificate.model_fields)
+        | set(host._COMMANDS)
+    )
+    quoted = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", MANUAL))))
+    assert not names - quoted
+    assert all(f"testbed {command}" in MANUAL for command in main.list_commands(None))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [
+                re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
+            ]
+
+
+def test_the_api_pages_examples_run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for example in re.findall(r"```python\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.DOTALL):
+        exec(example, {})
+    printed = capsys.readouterr().out
+    assert "decide=" in printed and "Certified(setting=40" in printed
