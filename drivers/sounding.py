@@ -13,6 +13,9 @@ from testbed.errors import BenchError
 WINDOW, LEAD = 32, 8  # Chips from one impulse to the next, and those of them before the strongest path.
 MIN_POWER_OVER_NOISE = 12.0  # Noise alone passes this in one tap of 160,000.
 MIN_POWER_SHARE = 1e-3  # Of the strongest tap. The filters' own ripple lies below it.
+# Echoes pull the timing, so the strongest pulse leaks into the chip before it. Taken for the first path,
+# that leak would make the twin hear every real path a chip late.
+MIN_EARLY_SHARE = 1e-2
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,7 @@ def sound_path(link: BurstLink, frames: int) -> Sounding:
     power, noise = np.abs(taps) ** 2, np.concatenate(variances).mean(axis=1, keepdims=True)
     strongest = power.max(axis=1, keepdims=True)
     real = power >= np.clip(MIN_POWER_OVER_NOISE * noise, MIN_POWER_SHARE * strongest, strongest)
+    real[:, :LEAD] &= power[:, :LEAD] >= MIN_EARLY_SHARE * strongest
     chip_seconds = SAMPLES_PER_CHIP / link.sample_rate
     delays = np.where(real, (np.arange(WINDOW) - real.argmax(axis=1)[:, None]) * chip_seconds, -1)
     used = real.any(axis=0)

@@ -20,7 +20,7 @@ class ClusterWorkers:
             import distributed
         except ImportError as error:
             raise InputError(
-                "--scheduler needs Dask. Add it with `pip install 'neurocomm-testbed[dask]'`."
+                "--scheduler needs Dask. Add the `dask` extra, or `pip install distributed`."
             ) from error
         self._address = address
         try:

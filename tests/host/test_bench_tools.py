@@ -126,6 +126,13 @@ def test_sounding_finds_the_echoes_in_a_file_that_the_twin_takes(tmp_path):
         host.sound(tmp_path / "nothing.npz", virtual_pluto={"loss_db": 200}, **VIRTUAL)
 
 
+@pytest.mark.libiio
+def test_a_pulses_leak_into_the_chip_before_is_not_sounded_as_the_first_path(tmp_path):
+    result = host.sound(tmp_path / "room.npz", config="two-plutos-antennas", links=20, radio="virtual-pluto")
+    with np.load(result.file) as file:
+        assert result.paths == 3 and not np.abs(file["a"]).argmax(axis=-1).any()
+
+
 @pytest.mark.parametrize("radio", ["loopback", pytest.param("virtual-pluto", marks=pytest.mark.libiio)])
 def test_exported_samples_are_valid_sigmf_and_hold_the_frames_where_they_say(radio, tmp_path):
     small = {"npu": "native", "samples": 90, "twin_samples": 50, "alpha": 0.3, "shortlist": 2}
