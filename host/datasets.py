@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from pydantic import ValidationError
+
 from host.config import GIVEN_DATA, Config
 from testbed.batches import Track, untracked
 from testbed.data.dataset import Dataset, Part
@@ -52,11 +54,12 @@ def open_training_data(config: Config, track: Track) -> tuple[Dataset, Architect
     )
     try:
         shape = Architecture.model_validate(found | given)
-    except ValueError as error:
-        reason = error.errors()[0]  # type: ignore[attr-defined]
+    except ValidationError as error:
+        reason = error.errors()[0]
+        cause = f"{' '.join(map(str, reason['loc']))} {reason['msg'].removeprefix('Value error, ')}"
         raise InputError(
             f"The {source.description} have {found['width']} × {found['height']} pixels and {found['classes']} "
-            f"classes, which no model fits: {' '.join(reason['loc'])} {reason['msg'].removeprefix('Value error, ')}."
+            f"classes, which no model fits: {cause}."
         ) from error
     return Recordings(source, shape), shape
 

@@ -4,7 +4,6 @@ import queue
 import socket
 import subprocess
 import threading
-import time
 from contextlib import contextmanager
 
 import zmq
@@ -59,10 +58,3 @@ def reserved_address():
     with socket.socket() as holder:
         holder.bind(("127.0.0.1", 0))
         yield f"tcp://127.0.0.1:{holder.getsockname()[1]}"
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)

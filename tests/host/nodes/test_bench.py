@@ -20,7 +20,8 @@ from host.runs import Run
 from testbed.errors import BenchError, InputError
 from tests.drivers.benches import emulated, is_silent
 from tests.host.conftest import timeless
-from tests.host.nodes.serving import node_process, threaded_node, wait_for
+from tests.host.nodes.serving import node_process, threaded_node
+from tests.waiting import eventually
 
 pytestmark = pytest.mark.libiio
 
@@ -121,7 +122,7 @@ def test_a_node_silences_its_transmitter_at_start_and_when_the_controller_disapp
             client.lease = client.call(Message("acquire", fields=asked.model_dump()), 60).fields["lease"]
             client.call(Message("play", {"samples": np.ones((4096, 2), np.int16)}), 60)
             assert server.unit.buffers
-        wait_for(lambda: is_silent(server))
+        eventually(lambda: is_silent(server))
 
 
 @pytest.mark.parametrize(

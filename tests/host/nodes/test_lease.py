@@ -18,7 +18,8 @@ from host.nodes.radio import RemoteSide, side_operations
 from host.nodes.settings import NodeSettings
 from testbed.errors import BenchError
 from testbed.settings import Settings
-from tests.host.nodes.serving import reserved_address, threaded_lessor, wait_for
+from tests.host.nodes.serving import reserved_address, threaded_lessor
+from tests.waiting import eventually
 
 PLAY = Message("play", {"samples": np.ones((8, 2), np.int16)})
 PATIENT = NodeSettings(patience_seconds=60)
@@ -96,7 +97,7 @@ def test_a_controller_renews_unasked_keeps_others_out_and_releases():
             client.call(PLAY, 60)
             for _ in range(3):
                 node.now += 0.15
-                wait_for(lambda: node.lessor._heard == node.now)
+                eventually(lambda: node.lessor._heard == node.now)
             with pytest.raises(BenchError, match="busy"), leased(address, "NPU", PATIENT, Settings()):
                 pass
             assert node.on

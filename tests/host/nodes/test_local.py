@@ -18,18 +18,11 @@ from host.nodes import npu as remote
 from host.nodes.local import lava_installed, local_npu
 from testbed.errors import BenchError
 from tests.lava_models.cases import ordinary
+from tests.waiting import eventually
 
 pytestmark = pytest.mark.skipif(not lava_installed(), reason="needs Lava")
 
 MODEL, SENSED, INPUTS, GAINS = ordinary(np.random.default_rng(0))
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 60
-    while not (result := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-    return result
 
 
 def alive(process):

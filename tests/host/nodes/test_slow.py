@@ -11,8 +11,9 @@ from host.nodes import pace
 from host.nodes.local import lava_installed, local_npu
 from testbed.errors import BenchError
 from testbed.networks.engine import Engine
-from tests.host.nodes.test_local import eventually, family  # noqa: F401
+from tests.host.nodes.test_local import family  # noqa: F401
 from tests.lava_models.cases import ordinary
+from tests.waiting import eventually
 
 pytestmark = pytest.mark.skipif(not lava_installed(), reason="needs Lava")
 

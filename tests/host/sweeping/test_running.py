@@ -4,9 +4,9 @@ import shutil
 import socket
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 import matplotlib.image
@@ -21,9 +21,12 @@ from testbed.link.channel import STREET_CANYON, link_channel
 from testbed.sim import SimRadio
 from tests.host.conftest import TESTBED, run_testbed, strict_json
 from tests.host.sweeping.conftest import BENCH, GRID, after_points, sweep_file
+from tests.waiting import eventually
 
 DASK = str(Path(sys.executable).with_name("dask"))
 LOCAL_ONLY = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
+
+wait_for = partial(eventually, seconds=120)
 
 
 @contextmanager
@@ -35,14 +38,6 @@ def started(*command):
             yield process
         finally:
             process.kill()
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 120
-    while not (result := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-    return result
 
 
 def test_a_row_is_what_calibrate_and_evaluate_give(swept, tmp_path):
