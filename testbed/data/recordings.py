@@ -86,8 +86,8 @@ class Recordings:
 
     def _pixels(self, raw: Events, entries: np.ndarray, downsample: int) -> np.ndarray:
         width, height = self._shape.width, self._shape.height
-        pixels, outside = _place(raw.pixels, width, height, downsample)
-        if outside:
+        pixels = np.empty_like(raw.pixels)  # Not in the kernel: NumPy asks for large pages, which fault less.
+        if _place(raw.pixels, width, height, downsample, pixels):
             entry = entries[(extents(raw) > (width, height)).any(axis=1).argmax()]
             raise InputError(
                 f"{self._source.names[entry]} has an event outside the model's {width} × {height} sensor. "
@@ -134,21 +134,15 @@ def _hash(name: str) -> int:
 
 
 @kernel
-def _place(raw: np.ndarray, width: int, height: int, downsample: int) -> tuple[np.ndarray, int]:
-    """Each raw event's index in the downsampled sensor, and how many lie outside the sensor."""
-    u32, pixels, outside = np.uint32, np.empty(len(raw), np.uint32), np.uint32(0)
-    columns, rows = u32(-(-width // downsample)), u32(-(-height // downsample))
+def _place(raw: np.ndarray, width: int, height: int, downsample: int, pixels: np.ndarray) -> int:
+    """Fill `pixels` with each raw event's index in the downsampled sensor. Returns how many lie outside it."""
+    i32, f32 = np.int32, np.float32
+    columns, rows, outside = i32(-(-width // downsample)), i32(-(-height // downsample)), i32(0)
     # For 12-bit coordinates this divides exactly, and unlike division it vectorises.
-    reciprocal = np.float32(1 / downsample)
+    reciprocal = f32(1 / downsample)
     for event in range(len(raw)):
-        x, y = (
-            u32(raw[event] & u32(MAX_SIDE - 1)),
-            u32(raw[event] >> u32(COORDINATE_BITS) & u32(MAX_SIDE - 1)),
-        )
-        outside = u32(outside + u32((x >= u32(width)) | (y >= u32(height))))
-        column = np.int32((np.float32(np.int32(x)) + np.float32(0.5)) * reciprocal)
-        row = np.int32((np.float32(np.int32(y)) + np.float32(0.5)) * reciprocal)
-        pixels[event] = (np.int32(raw[event] >> u32(2 * COORDINATE_BITS)) * np.int32(rows) + row) * np.int32(
-            columns
-        ) + column
-    return pixels, int(outside)
+        x, y = i32(raw[event] & MAX_SIDE - 1), i32(raw[event] >> COORDINATE_BITS & MAX_SIDE - 1)
+        outside = i32(outside + ((x >= i32(width)) | (y >= i32(height))))
+        column, row = i32((f32(x) + f32(0.5)) * reciprocal), i32((f32(y) + f32(0.5)) * reciprocal)
+        pixels[event] = (i32(raw[event] >> 2 * COORDINATE_BITS) * rows + row) * columns + column
+    return int(outside)

@@ -27,7 +27,7 @@ def pilot_trace(chips: np.ndarray, hops: np.ndarray, shape: Architecture) -> np.
     average, where noise and data give 0.
     """
     pilots = shape.pilot_steps
-    agreement = _agree(_interleaved(chips), hops[:pilots], shape.chips_per_step, 2 * shape.fingers)
+    agreement = _agree(_interleaved(chips), hops[:pilots], shape.chips_per_step, shape.fingers)
     pairs = pilots * (pilots - 1) // 2
     return agreement / (CHIP_UNIT**2 * pairs * shape.tx_antennas * shape.rx_antennas)
 
@@ -56,25 +56,28 @@ def _correlate(values: np.ndarray, code: np.ndarray, per_step: int, taps: int) -
 
 
 @kernel
-def _agree(values: np.ndarray, hops: np.ndarray, per_step: int, taps: int) -> np.ndarray:
+def _agree(values: np.ndarray, hops: np.ndarray, per_step: int, fingers: int) -> np.ndarray:
     steps = values.shape[2] // (2 * per_step)
+    starts, padded = steps - len(hops) + 1, steps + -steps % 64
     agreement = np.zeros((len(values), steps), np.int64)
-    # With time as the last axis, one pair of fingers is multiplied for every step at once.
-    by_chip, total = np.empty((2 * per_step, steps), np.int8), np.empty(steps - len(hops) + 1, np.int32)
+    # With time as the last axis, one pair of fingers is multiplied for every step at once. I and Q move together.
+    moved, total = np.zeros((per_step, padded + len(hops)), np.int16), np.empty(2 * padded, np.int32)
+    by_chip = moved.view(np.int8)
     for frame in range(len(values)):
         for lane in range(1, values.shape[1]):
-            by_step = values[frame, lane].reshape(steps, 2 * per_step)
-            for position in range(2 * per_step):
-                for step in range(steps):
-                    by_chip[position, step] = by_step[step, position]
+            by_step = values[frame, lane].view(np.int16).reshape(steps, per_step)
+            for step in range(steps):
+                for chip in range(per_step):
+                    moved[chip, step] = by_step[step, chip]
             for late in range(1, len(hops)):
                 for early in range(late):
                     total[:] = 0
                     for antenna in range(hops.shape[1]):
-                        for tap in range(taps):
-                            a = by_chip[2 * hops[early, antenna] + tap, early:]
-                            b = by_chip[2 * hops[late, antenna] + tap, late:]
-                            for step in range(len(total)):
-                                total[step] += a[step] * b[step]
-                    agreement[frame, : len(total)] += total
+                        for finger in range(fingers):
+                            a = by_chip[hops[early, antenna] + finger, 2 * early :]
+                            b = by_chip[hops[late, antenna] + finger, 2 * late :]
+                            for index in range(len(total)):
+                                total[index] += a[index] * b[index]
+                    for step in range(starts):
+                        agreement[frame, step] += total[2 * step] + total[2 * step + 1]
     return agreement

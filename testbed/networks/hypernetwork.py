@@ -5,8 +5,8 @@ import numpy as np
 from testbed.kernels import kernel
 from testbed.link.hopping import hop_sequence
 from testbed.networks.model import FACTOR_LIMIT, FINGER_SHIFT, GAIN_UNIT, INPUT_LIMIT, Model, hyper_layers
-
-PADDING = 64  # Rows are padded so that vector loops leave no remainder.
+from testbed.networks.products import add_product, pack, round_up
+from testbed.networks.vectors import LANES
 
 i16, i32 = np.int16, np.int32
 
@@ -21,9 +21,8 @@ class Hypernetwork:
         self._model = model
         self._layers = {}
         for name, shift in model.header.shifts.items():
-            outputs = model.weights[name].shape[1]
-            padded = np.pad(model.weights[name], ((0, 0), (0, -outputs % PADDING)))
-            self._layers[name] = np.ascontiguousarray(padded), outputs, shift
+            weights = model.weights[name]
+            self._layers[name] = pack(weights, round_up(len(weights), LANES)), shift
 
     def factors(self, pilots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Equation (16), from int8 `pilots` [frame, rx antenna, pilot chip, I/Q].
@@ -32,14 +31,15 @@ class Hypernetwork:
         finger, I/Q], and the second's, int16 [frame, hidden neuron].
         """
         shape = self._model.shape
-        flat = active = pilots.reshape(len(pilots), shape.pilot_values).astype(i16).clip(-127, 127)
-        *hidden, last = hyper_layers(shape)
+        count, (*hidden, last) = shape.finger_values, hyper_layers(shape)
+        flat = active = np.zeros((len(pilots), round_up(shape.pilot_values, LANES)), i16)
+        flat[:, : shape.pilot_values] = pilots.reshape(len(pilots), shape.pilot_values)
         for name in hidden:
-            active = _multiply(active, *self._layers[name]).clip(0, FACTOR_LIMIT).astype(i16)
-        correction = _multiply(active, *self._layers[last])
-        fingers = _multiply(flat, *self._layers["estimator"]) + correction[:, : shape.finger_values]
-        fingers = fingers.clip(-FACTOR_LIMIT, FACTOR_LIMIT).astype(i16)
-        gains = (GAIN_UNIT + correction[:, shape.finger_values :]).clip(0, FACTOR_LIMIT).astype(i16)
+            active = _clipped(_layer(active, *self._layers[name]), 0, FACTOR_LIMIT)
+        correction = _layer(active, *self._layers[last])
+        estimate = _layer(flat, *self._layers["estimator"])
+        fingers = _clipped(estimate[:, :count] + correction[:, :count], -FACTOR_LIMIT, FACTOR_LIMIT)
+        gains = _clipped(GAIN_UNIT + correction[:, count : count + shape.decoder_hidden], 0, FACTOR_LIMIT)
         return fingers.reshape(len(pilots), shape.tx_antennas, shape.rx_antennas, shape.fingers, 2), gains
 
     def decoder_inputs(
@@ -61,26 +61,22 @@ class Hypernetwork:
 
 
 @kernel
-def _multiply(inputs: np.ndarray, weights: np.ndarray, outputs: int, shift: int) -> np.ndarray:
-    """The first `outputs` of `inputs @ weights >> shift`, rounded, at a cost per input that is not zero."""
-    result, total = np.empty((len(inputs), outputs), i32), np.empty(weights.shape[1], i32)
-    rows, values = np.zeros(inputs.shape[1] + 4, np.uint32), np.empty(inputs.shape[1] + 4, i16)
-    for frame in range(len(inputs)):
-        count = np.uint32(0)
-        for row in range(inputs.shape[1]):
-            rows[count], values[count] = row, inputs[frame, row]
-            count += np.uint32(inputs[frame, row] != 0)
-        values[count : count + 4], total[:] = 0, (1 << shift) >> 1
-        for first in range(0, count, 4):
-            a, b = weights[rows[first]], weights[rows[first + 1]]
-            c, d = weights[rows[first + 2]], weights[rows[first + 3]]
-            w, x, y, z = values[first], values[first + 1], values[first + 2], values[first + 3]
-            for n in range(len(total)):
-                # Inputs are within ±127, so two products fit 16 bits, which is twice as fast.
-                total[n] += i32(i16(w * a[n] + x * b[n])) + i32(i16(y * c[n] + z * d[n]))
-        for n in range(outputs):
-            result[frame, n] = total[n] >> (shift & 31)
-    return result
+def _layer(inputs: np.ndarray, packed: np.ndarray, shift: int) -> np.ndarray:
+    """int32 [frame, padded output]: `inputs @ weights >> shift`, rounded."""
+    totals = np.full((len(inputs), LANES * len(packed)), (1 << shift) >> 1, i32)
+    add_product(totals, inputs, packed)
+    values = totals.ravel()
+    for index in range(len(values)):
+        values[index] >>= shift & 31
+    return totals
+
+
+@kernel
+def _clipped(totals: np.ndarray, low: int, high: int) -> np.ndarray:
+    values, clipped = totals.ravel(), np.empty(totals.size, i16)
+    for index in range(len(values)):
+        clipped[index] = min(max(values[index], i32(low)), i32(high))
+    return clipped.reshape(totals.shape)
 
 
 @kernel
@@ -99,9 +95,11 @@ def _combine(
         for step in range(min(steps - first[row], len(hops))):
             for antenna in range(antennas):
                 origin = np.uint64(2 * ((first[row] + step) * per_step + hops[step, antenna]))
-                total = 1 << FINGER_SHIFT >> 1
+                total = i32(1 << FINGER_SHIFT >> 1)
                 for rx in range(receivers):
                     for tap in range(np.uint64(taps)):
-                        total += values[frame, 1 + rx, origin + tap] * factors[row, antenna, rx, tap]
+                        total = i32(
+                            total + values[frame, 1 + rx, origin + tap] * factors[row, antenna, rx, tap]
+                        )
                 combined[row, step, antenna] = max(min(total >> FINGER_SHIFT, INPUT_LIMIT), -INPUT_LIMIT)
     return combined
