@@ -9,7 +9,7 @@ import numpy as np
 from testbed.data.events import Events
 from testbed.link.decision import count_spikes, log_loss
 from testbed.link.detectors import pilot_trace, wake_trace
-from testbed.link.gating import NOT_FOUND, Gate, gate, judge_wake_ups
+from testbed.link.gating import NOT_FOUND, Gate, gate, implied_pilots, judge_wake_ups
 from testbed.link.sensing import cusum, observe, start_steps
 from testbed.link.signals import Capture, Pulses
 from testbed.link.waveform import data_steps, modulate
@@ -92,10 +92,15 @@ class Pipeline:
         """The sensor's CUSUM, float64 [frame, step], from its active inputs [frame, step]."""
         return cusum(counts, self.model.shape.inputs, self.link.noise_rate, self.model.header.signal_rate)
 
-    def traces(self, chips: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The wake-up correlator and the pilot detector, each float64 [frame, step], from a capture's `chips`."""
+    def traces(self, chips: np.ndarray, lowest_wake: float = -np.inf) -> tuple[np.ndarray, np.ndarray]:
+        """The wake-up correlator and the pilot detector, each float64 [frame, step], from a capture's `chips`.
+
+        The second is filled in at least wherever a λw of `lowest_wake` or more would read it.
+        """
         shape = self.model.shape
-        return wake_trace(chips, shape, self.link), pilot_trace(chips, self.model.hops, shape)
+        wake = wake_trace(chips, shape, self.link)
+        wanted = implied_pilots(wake, lowest_wake, shape.pilot_steps, self.link)
+        return wake, pilot_trace(chips, self.model.hops, shape, wanted)
 
     def decode(self, chips: np.ndarray, frames: np.ndarray, pilots: np.ndarray, limit: int) -> np.ndarray:
         """Output spikes, bool [frame, step, class], for up to `limit` steps of data after these `pilots`."""
@@ -104,7 +109,7 @@ class Pipeline:
     def receive(self, capture: Capture, wake: np.ndarray, stop: np.ndarray) -> Reception:
         """Wake, decode and score `capture` for each λw in `wake` and each ascending λe in `stop`."""
         shape, link, chips = self.model.shape, self.link, capture.chips
-        gated = gate(*self.traces(chips), wake, shape.pilot_steps, link)
+        gated = gate(*self.traces(chips, wake.min()), wake, shape.pilot_steps, link)
         # Nothing is known of a lost frame, so it is charged the most that it could have cost.
         gated.pilots[:, capture.lost], gated.idle[:, capture.lost] = NOT_FOUND, link.frame_steps
 
@@ -119,7 +124,8 @@ class Pipeline:
             spikes = self.decode(chips, frames[undecided], pilots[undecided], limit)
             seen = np.minimum(lengths[undecided], limit)
             counts[:, undecided], steps[:, undecided] = count_spikes(spikes, seen, stop)
-            undecided = undecided[steps[-1, undecided] == limit]
+            if not len(undecided := undecided[steps[-1, undecided] == limit]):
+                break
         scores = log_loss(counts)
         scores[:, capture.lost[frames]] = np.nan
         return Reception(gated, decodings, scores, steps + found * shape.pilot_steps)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from testbed.link.decision import prediction_sets
-from testbed.link.gating import NOT_FOUND
+from testbed.link.gating import NOT_FOUND, implied_pilots
 from testbed.link.sensing import start_steps
 from testbed.link.signals import SILENT, Capture
 from testbed.link.waveform import pilot_lag
@@ -48,11 +48,11 @@ def follow(pipeline: Pipeline, example: Example, row: int, thresholds: Threshold
 
     steps, found = np.arange(link.frame_steps), pilots != NOT_FOUND
     idle_end = pilots if found else link.frame_steps
-    if link.sleep_again and thresholds.wake > -np.inf and not capture.lost[0]:
-        # Each firing turns the receiver on for the steps where it implies pilots.
-        implied = np.flatnonzero(wake >= thresholds.wake) + 1 + link.guard_steps
-        implied = implied[implied <= link.frame_steps - shape.pilot_steps]
-        on = np.isin(steps, implied[:, None] + np.arange(shape.pilot_steps)) & (steps < idle_end)
+    implied = implied_pilots(wake[None], thresholds.wake, shape.pilot_steps, link)
+    if implied is not None and not capture.lost[0]:
+        on = np.isin(steps, np.flatnonzero(implied)[:, None] + np.arange(shape.pilot_steps)) & (
+            steps < idle_end
+        )
     else:
         on = (idle_end - idle <= steps) & (steps < idle_end)
     spikes = np.zeros((link.frame_steps, shape.classes), np.int64)

@@ -4,6 +4,7 @@ Errors are counted in integers throughout: `n * (errors / n)` can round to the w
 """
 
 import bisect
+import functools
 import math
 from collections.abc import Callable
 
@@ -25,6 +26,7 @@ def binomial(errors: int, samples: int, alpha: float) -> float:
     return float(betainc(samples - errors, errors + 1, 1 - alpha)) if errors < samples else 1.0
 
 
+@functools.lru_cache
 def allowed_errors(p_value: PValue, samples: int, alpha: float, delta: float) -> int:
     """The most errors whose p-value is at most δ, or -1 if even none are too many."""
     return bisect.bisect_right(range(samples + 1), delta, key=lambda k: p_value(k, samples, alpha)) - 1

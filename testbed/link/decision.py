@@ -5,15 +5,6 @@ import numpy as np
 from testbed.kernels import kernel
 
 
-def count_spikes(spikes: np.ndarray, lengths: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Equation (19), ended for each ascending λe once the leading class is that many spikes ahead.
-
-    spikes: bool [frame, step, class], of which `lengths` [frame] steps lie before the frame's end.
-    Returns the counts, int16 [λe, frame, class], and the steps that they took, int64 [λe, frame].
-    """
-    return _count(spikes, lengths, stops)
-
-
 def log_loss(counts: np.ndarray) -> np.ndarray:
     """Scores s = -ln softmax(counts), float64 [..., class]. Without a spike, every score is ln C."""
     return _log_loss(counts.reshape(-1, counts.shape[-1])).reshape(counts.shape)
@@ -25,7 +16,12 @@ def prediction_sets(scores: np.ndarray, decide: float | np.ndarray) -> np.ndarra
 
 
 @kernel
-def _count(spikes: np.ndarray, lengths: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def count_spikes(spikes: np.ndarray, lengths: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Equation (19), ended for each ascending λe once the leading class is that many spikes ahead.
+
+    spikes: bool [frame, step, class], of which `lengths` [frame] steps lie before the frame's end.
+    Returns the counts, int16 [λe, frame, class], and the steps that they took, int64 [λe, frame].
+    """
     frames, _, classes = spikes.shape
     counts, used = np.empty((len(stops), frames, classes), np.int16), np.empty((len(stops), frames), np.int64)
     running = np.empty(classes, np.int16)

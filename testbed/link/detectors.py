@@ -20,16 +20,34 @@ def wake_trace(chips: np.ndarray, shape: Architecture, link: LinkSettings) -> np
     return np.sqrt(energy) / (CHIP_UNIT * link.wake_steps)
 
 
-def pilot_trace(chips: np.ndarray, hops: np.ndarray, shape: Architecture) -> np.ndarray:
+def pilot_trace(
+    chips: np.ndarray, hops: np.ndarray, shape: Architecture, wanted: np.ndarray | None = None
+) -> np.ndarray:
     """How well pilots starting at each step would agree with each other: float64 [frame, step].
 
     De-hopped, every pilot step shows the same channel, so their products add up to its power: 1 on
-    average, where noise and data give 0.
+    average, where noise and data give 0. Steps that are not `wanted`, bool [frame, step], may read 0.
     """
     pilots = shape.pilot_steps
+    if wanted is not None and 0 < 2 * pilots * np.count_nonzero(wanted) < wanted.size:
+        # These few are laid end to end as one frame.
+        windows, trace = pilot_windows(chips, *np.nonzero(wanted), shape), np.zeros(wanted.shape)
+        trace[wanted] = pilot_trace(windows.reshape(1, len(windows), -1, 2), hops, shape)[0, ::pilots]
+        return trace
     agreement = _agree(_interleaved(chips), hops[:pilots], shape.chips_per_step, shape.fingers)
     pairs = pilots * (pilots - 1) // 2
     return agreement / (CHIP_UNIT**2 * pairs * shape.tx_antennas * shape.rx_antennas)
+
+
+def pilot_windows(
+    chips: np.ndarray, frames: np.ndarray, steps: np.ndarray, shape: Architecture
+) -> np.ndarray:
+    """int8 [lane, window, chip, I/Q]: what each of `frames` holds where pilots would lie that start at `steps`."""
+    count, lanes, length, _ = chips.shape
+    by_step = chips.reshape(count * lanes * length // shape.chips_per_step, 2 * shape.chips_per_step)
+    firsts = (frames * lanes + np.arange(lanes)[:, None]) * (length // shape.chips_per_step) + steps
+    windows = by_step.take(firsts[..., None] + np.arange(shape.pilot_steps), axis=0)
+    return windows.reshape(lanes, len(frames), shape.pilot_steps * shape.chips_per_step, 2)
 
 
 def _interleaved(chips: np.ndarray) -> np.ndarray:

@@ -45,6 +45,18 @@ def gate(
     )
 
 
+def implied_pilots(
+    wake: np.ndarray, threshold: float, pilot_steps: int, link: LinkSettings
+) -> np.ndarray | None:
+    """bool [frame, step]: where a receiver that sleeps again may look for pilots. None for one that stays on."""
+    if not link.sleep_again or threshold == -np.inf:
+        return None
+    implied, lag = np.zeros(wake.shape, bool), 1 + link.guard_steps
+    starts = implied[:, lag : wake.shape[1] - pilot_steps + 1]
+    starts[:] = wake[:, : starts.shape[1]] >= threshold
+    return implied
+
+
 def judge_wake_ups(
     starts: np.ndarray, fired: np.ndarray, pilots: np.ndarray, link: LinkSettings
 ) -> np.ndarray:
@@ -60,9 +72,8 @@ def judge_wake_ups(
         "on_time": found,
         "late": fired > last_pulse,
     }
-    return np.select(list(cases.values()), list(map(WAKE_UPS.index, cases)), WAKE_UPS.index("missed")).astype(
-        np.int8
-    )
+    verdicts = np.select(list(cases.values()), list(map(WAKE_UPS.index, cases)), WAKE_UPS.index("missed"))
+    return verdicts.astype(np.int8)
 
 
 @kernel

@@ -3,6 +3,7 @@
 import numpy as np
 
 from testbed.kernels import kernel
+from testbed.link.detectors import pilot_windows
 from testbed.link.hopping import hop_sequence
 from testbed.networks.model import FACTOR_LIMIT, FINGER_SHIFT, GAIN_UNIT, INPUT_LIMIT, Model, hyper_layers
 from testbed.networks.products import add_product, pack, round_up
@@ -51,8 +52,7 @@ class Hypernetwork:
         """
         shape = self._model.shape
         per_step = shape.chips_per_step
-        windows = np.lib.stride_tricks.sliding_window_view(chips[:, 1:], shape.pilot_steps * per_step, axis=2)
-        fingers, gains = self.factors(windows[frames, :, pilot_steps * per_step].swapaxes(-1, -2))
+        fingers, gains = self.factors(pilot_windows(chips, frames, pilot_steps, shape)[1:].swapaxes(0, 1))
         hops = hop_sequence(self._model.hops, shape.pilot_steps, chips.shape[2] // per_step)
         fingers = fingers.reshape(*fingers.shape[:3], 2 * shape.fingers)
         values = chips.reshape(*chips.shape[:2], 2 * chips.shape[2])

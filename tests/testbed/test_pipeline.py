@@ -10,6 +10,7 @@ from testbed.candidates import PAPER_GRID
 from testbed.data.digits import Digits
 from testbed.link.channel import link_channel
 from testbed.link.detectors import pilot_trace, wake_trace
+from testbed.link.gating import NOT_FOUND, gate
 from testbed.live import send_live
 from testbed.networks.engine import Engine
 from testbed.networks.hypernetwork import Hypernetwork
@@ -19,6 +20,7 @@ from testbed.pipeline import Pipeline, Transmission
 from testbed.settings import ChannelSettings, LinkSettings
 from testbed.sim import SimRadio
 from testbed.twin import Twin
+from tests.random_models import SMALL, random_model
 from tests.recordings import open_folder, real_nmnist
 
 MODEL, DIGITS = load_model("nmnist"), Digits("Train")
@@ -130,3 +132,21 @@ def test_the_shipped_model_is_small_and_has_seen_no_embedded_digit():
 @pytest.mark.parametrize("channel", ["tdl-a", "tdl-c", "tdl-e", "street-canyon", "none"])
 def test_the_shipped_model_reads_97_percent_of_nmnist(channel):
     assert top_1(open_folder(real_nmnist(), "Test"), channel) >= 0.97
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_pilots_that_are_sought_only_where_implied_gate_as_the_whole_trace_does(seed):
+    rng = np.random.default_rng(seed)
+    shape = SMALL.model_copy(update={"pilot_steps": 2 + seed % 3})
+    link = LinkSettings(sleep_again=True, guard_steps=seed, wake_delay=0, pilot_threshold=0.05)
+    model = random_model(rng, shape)
+    pipeline = Pipeline(model, link, Engine(model))
+    chips = rng.integers(-40, 41, (200, 3, link.frame_steps * shape.chips_per_step, 2), np.int8)
+    whole = pipeline.traces(chips)
+    thresholds = np.quantile(whole[0], [0.92, 0.99])
+    sparse = pipeline.traces(chips, thresholds[0])
+
+    assert np.count_nonzero(sparse[1]) < np.count_nonzero(whole[1]) / 5
+    expected = gate(*whole, thresholds, shape.pilot_steps, link)
+    assert (expected.pilots != NOT_FOUND).any()
+    assert np.array_equal(gate(*sparse, thresholds, shape.pilot_steps, link), expected)
