@@ -14,8 +14,8 @@ from drivers.framing import Layout, recover, synthesise
 from drivers.framing.search import find_markers
 from drivers.sampled import SampledRadio
 from drivers.virtual_pluto.server import USB_BYTES_PER_SECOND
+from host.bench.radios import open_link
 from host.bench_file import load_config
-from host.radios import open_link
 from testbed.kernels import threaded_map
 from testbed.link.air import complex_noise
 from testbed.link.channel import Channel

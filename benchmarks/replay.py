@@ -9,11 +9,11 @@ import click
 import numpy as np
 
 import host
-from host.bench import open_bench
+from host.bench.opening import open_bench
+from host.calibration.methods import by_replay
+from host.calibration.sending import Sender
 from host.datasets import open_data
-from host.methods import by_replay
-from host.runs import Run
-from host.sending import Sender
+from host.runs.run import Run
 from testbed.batches import generator, map_batches, untracked
 from testbed.data.selection import unseen
 

@@ -1,25 +1,16 @@
 """The `loopback` radio: the sampled waveform and its synchronisation, in process."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from drivers.framing import (
-    SAMPLE_RATE,
-    Impairments,
-    Layout,
-    Recovered,
-    burst_slices,
-    raw_burst,
-    recover,
-    synthesise,
-)
+from drivers.carrying import carry_in_bursts
+from drivers.framing import SAMPLE_RATE, Impairments, Layout, Recovered, recover, synthesise
 from drivers.framing.layout import SAMPLES_PER_CHIP
 from drivers.framing.marker import BATCH_NUMBERS
 from testbed.link.air import propagate
 from testbed.link.channel import Channel
-from testbed.link.signals import Capture, Pulses, digitise
+from testbed.link.signals import Capture, Pulses
 
 CARRIER_HZ = 2.45e9
 MAX_PPM = 50.0  # Two radios, each within 25.
@@ -34,13 +25,7 @@ class LoopbackRadio:
 
     def exchange(self, pulses: Pulses, rng: np.random.Generator) -> Capture:
         lanes = propagate(pulses, self._channel, rng)
-        lost, raw = np.empty(len(lanes), bool), []
-        for burst in burst_slices(*lanes.shape):
-            heard, samples = _carry(lanes[burst], rng)
-            lanes[burst], lost[burst] = heard.lanes, heard.lost
-            if self._keep_iq:
-                raw.append(raw_burst(samples, heard))
-        return replace(digitise(lanes, lost), raw=tuple(raw))
+        return carry_in_bursts(lanes, lambda frames: _carry(lanes[frames], rng), self._keep_iq)
 
     def describe(self) -> dict[str, Any]:
         return {

@@ -3,19 +3,19 @@
 import logging
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from drivers.bursts import BurstLink, Discard
+from drivers.carrying import carry_in_bursts
 from drivers.diagnosis import diagnose, pulse_snr_db
-from drivers.framing import burst_slices, raw_burst
+from drivers.framing import Recovered
 from drivers.framing.layout import SAMPLES_PER_CHIP
 from testbed.errors import BenchError
 from testbed.link.air import propagate
 from testbed.link.channel import Channel
-from testbed.link.signals import Capture, Pulses, digitise
+from testbed.link.signals import Capture, Pulses
 
 MAX_GAIN_CHANGE_DB = 3.0
 QUIET_MARGIN_DB = 10.0  # A receiver this far below the added noise lowers the SNR by 0.4 dB.
@@ -63,19 +63,18 @@ class SampledRadio:
     def exchange(self, pulses: Pulses, rng: np.random.Generator) -> Capture:
         self.require_health()
         lanes = propagate(pulses, self._channel, rng)
-        lost, raw = np.empty(len(lanes), bool), []
-        for burst in burst_slices(*lanes.shape):
+
+        def carry(frames: slice) -> tuple[Recovered, np.ndarray]:
             try:
-                heard, samples = self._link.carry(lanes[burst], self._measured["path_gain"], self._note)
+                heard, samples = self._link.carry(lanes[frames], self._measured["path_gain"], self._note)
             except BenchError as error:
-                if burst.start:
-                    self._note(Discard("abandoned", str(error), 0, burst.start))
+                if frames.start:
+                    self._note(Discard("abandoned", str(error), 0, frames.start))
                 raise
-            lanes[burst], lost[burst] = heard.lanes, heard.lost
             self._trouble = self._trouble or diagnose(heard)
-            if self._keep_iq:
-                raw.append(raw_burst(samples, heard))
-        return replace(digitise(lanes, lost), raw=tuple(raw))
+            return heard, samples
+
+        return carry_in_bursts(lanes, carry, self._keep_iq)
 
     def describe(self) -> dict[str, Any]:
         return self._bench | self._measured

@@ -7,27 +7,18 @@ import importlib
 from typing import Any
 
 # Imported on first use, so that `testbed --help` does not wait for NumPy.
-_COMMANDS = {
-    "calibrate": "host.calibration",
-    "resume": "host.calibration",
-    "evaluate": "host.evaluation",
-    "report": "host.reporting",
-    "monitor": "host.monitoring",
-    "train": "host.training",
-    "sweep": "host.sweeping.running",
-    "reproduce": "host.reproducing.running",
-    "node": "host.nodes.node",
-    "make_keys": "host.nodes.keys",
-    "doctor": "host.checkup",
-    "sound": "host.sounding",
-    "dry_run": "host.dry_running",
-    "export_nir": "host.nir_export",
-    "export_sigmf": "host.sigmf_export",
-    "virtual_pluto": "host.emulating",
-}
+__all__ = [
+    "calibrate", "doctor", "dry_run", "evaluate", "export_nir", "export_sigmf", "make_keys", "monitor", "node",
+    "report", "reproduce", "resume", "sound", "sweep", "train", "virtual_pluto",
+]  # fmt: skip
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _COMMANDS:
+    if name not in __all__:
         raise AttributeError(f"module 'host' has no attribute {name!r}")
-    return getattr(importlib.import_module(_COMMANDS[name]), name)
+    module = "calibrate" if name == "resume" else name
+    return getattr(importlib.import_module(f"host.commands.{module}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

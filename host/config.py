@@ -8,8 +8,8 @@ from drivers.bursts import RESENDS
 from drivers.gnuradio import FlowgraphSettings
 from drivers.pluto.settings import PlutoSettings, Uri
 from drivers.virtual_pluto.settings import VirtualSettings
+from host.bench.npus import LoihiSettings, NpuName
 from host.nodes.settings import SIDES, NodeSettings
-from host.npus import LoihiSettings, NpuName
 from testbed.data.sources import Source
 from testbed.settings import Architecture, ChannelSettings, Clips, LinkSettings, Settings, TrainingSettings
 
@@ -81,11 +81,8 @@ class Config(Settings):
         an SNR is asked for.
         """
         nodes = given.get("nodes")
-        if (
-            given.get("uri")
-            or given.get("rx_uri")
-            or (isinstance(nodes, dict) and any(map(nodes.get, SIDES)))
-        ):
+        on_nodes = isinstance(nodes, dict) and any(map(nodes.get, SIDES))
+        if given.get("uri") or given.get("rx_uri") or on_nodes:
             given = {"radio": "pluto"} | given
         link, real, twin = (given.get(table, {}) for table in ("link", "channel", "twin_channel"))
         if isinstance(link, dict) and given.get("method") != "paper":

@@ -3,18 +3,10 @@
 from typing import Any
 
 from host.config import Config
-from host.records import Plan
+from host.runs.records import Plan
+from host.wording import count_samples
 from testbed.link.channel import NAMES
 from testbed.settings import ChannelSettings
-
-
-def percent(share: float) -> str:
-    """Without rounding, since a promise is made of it."""
-    return f"{100 * share:.10g}%"
-
-
-def count_samples(samples: int, blocks: int, data: str) -> str:
-    return f"{samples:,} {data}" if samples == blocks else f"{samples:,} clips of {blocks:,} {data}"
 
 
 def describe_link(channel: ChannelSettings, radio: dict[str, Any]) -> str:

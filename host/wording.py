@@ -1,12 +1,17 @@
-"""Sentences and layout that the terminal's summaries, the report and the exports share."""
+"""Sentences that the terminal's summaries, the report and the exports share."""
 
-import textwrap
 from decimal import ROUND_CEILING, Context, Decimal
 
-from host.records import Certificate, Joules
-from host.scope import percent
+from host.runs.records import Certificate, Joules
 
-WIDTH, MARGIN = 100, 12
+
+def percent(share: float) -> str:
+    """Without rounding, since a promise is made of it."""
+    return f"{100 * share:.10g}%"
+
+
+def count_samples(samples: int, blocks: int, data: str) -> str:
+    return f"{samples:,} {data}" if samples == blocks else f"{samples:,} clips of {blocks:,} {data}"
 
 
 def promise(certificate: Certificate) -> str:
@@ -49,13 +54,3 @@ def describe_energy(energy: float, always_on: int, joules: Joules | None) -> str
 def describe_lost(frames: int) -> str:
     """A sentence to append, or nothing if no frame was lost."""
     return f" The radio lost {frames:,}, counted as errors." if frames else ""
-
-
-def titled_rows(*rows: tuple[str, str]) -> str:
-    """Sentences are wrapped. Commands and paths are not, so that they can be copied."""
-    wrapper = textwrap.TextWrapper(WIDTH - MARGIN, break_long_words=False, break_on_hyphens=False)
-    bodies = (wrapper.wrap(text) if text.endswith(".") else [text] for _, text in rows)
-    return "\n".join(
-        title.ljust(MARGIN) + ("\n" + " " * MARGIN).join(body)
-        for (title, _), body in zip(rows, bodies, strict=True)
-    )

@@ -31,9 +31,8 @@ def fine_grid(classes: int) -> Grid:
 
 def paper_candidates(estimates: Estimates, gamma: float) -> list[Thresholds]:
     """The Pareto front, in order of loss."""
-    return list(
-        map(estimates.thresholds, pareto_front(estimates.loss.ravel(), estimates.objective(gamma).ravel()))
-    )
+    front = pareto_front(estimates.loss.ravel(), estimates.objective(gamma).ravel())
+    return list(map(estimates.thresholds, front))
 
 
 def replay_level(samples: int, alpha: float, delta: float, count: int, p_value: PValue = binomial) -> float:
@@ -59,9 +58,8 @@ def replay_settings(
     for offset in itertools.islice(itertools.cycle(SNR_OFFSETS), count):
         if offset not in by_offset:
             channel = twin.channel.model_copy(update={"snr_db": twin.channel.snr_db + offset})
-            by_offset[offset] = replace(
-                twin, channel=channel, indices=twin.indices[:OFFSET_SAMPLES]
-            ).estimate(narrow, track)
+            other = replace(twin, channel=channel, indices=twin.indices[:OFFSET_SAMPLES])
+            by_offset[offset] = other.estimate(narrow, track)
         rankings.append(_costs(by_offset[offset], gamma, level * next(levels[offset])).ravel())
     chosen = (by_offset[0].thresholds(index * len(narrow.decide)) for index in shortlist(rankings))
     return [setting._replace(decide=math.inf) for setting in chosen]

@@ -53,6 +53,18 @@ class Measured:
         return self.energy + gamma * self.set_size
 
 
+class Means(NamedTuple):
+    """Miscoverage, receiver-on steps and classes in a set: (21) to (23)."""
+
+    loss: float
+    energy: float
+    set_size: float
+
+    @classmethod
+    def of(cls, measured: Measured) -> "Means":
+        return cls(measured.loss, measured.energy, measured.set_size)
+
+
 class Outcomes(NamedTuple):
     """What one setting of λs, λw and λe gave.
 

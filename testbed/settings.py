@@ -10,7 +10,7 @@ MAX_SIDE = 4_096
 MAX_STEPS = 1_024
 MAX_TAPS = 512
 
-Neurons = Annotated[int, Field(ge=1, le=16_384)]
+LayerSize = Annotated[int, Field(ge=1, le=16_384)]
 
 
 class Settings(BaseModel):
@@ -50,9 +50,9 @@ class Architecture(Settings):
     )
     start_us: int = Field(0, ge=0, le=2_000_000_000, description="Where in a recording the signal begins")
     step_us: int = Field(7_500, ge=1, le=2_000_000, description="Microseconds of a recording in one step")
-    encoder_hidden: Neurons = Field(600, description="Hidden neurons of the encoder")
-    decoder_hidden: Neurons = Field(200, description="Hidden neurons of the decoder")
-    hyper_hidden: tuple[Neurons, ...] = Field((800, 500), min_length=1, description="Hypernetwork layers")
+    encoder_hidden: LayerSize = Field(600, description="Hidden neurons of the encoder")
+    decoder_hidden: LayerSize = Field(200, description="Hidden neurons of the decoder")
+    hyper_hidden: tuple[LayerSize, ...] = Field((800, 500), min_length=1, description="Hypernetwork layers")
     tx_antennas: int = Field(10, ge=1, le=64, description="Data antennas, one per encoder output")
     rx_antennas: int = Field(2, ge=1, le=8, description="Antennas of the main receiver")
     chips_per_step: int = Field(32, ge=2, le=256, description="Bandwidth expansion factor, Lb")

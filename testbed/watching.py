@@ -13,8 +13,7 @@ from testbed.data.dataset import BLOCK, Dataset
 from testbed.data.selection import Pool
 from testbed.kernels import threaded_map
 from testbed.link.decision import prediction_sets
-from testbed.means import Means
-from testbed.outcomes import Outcomes, Thresholds
+from testbed.outcomes import Means, Outcomes, Thresholds
 from testbed.pipeline import Pipeline
 from testbed.protocols import Radio
 

@@ -6,7 +6,7 @@ import pytest
 import host
 from host.bench_file import setting_names
 from host.cli import main
-from host.records import Certificate
+from host.runs.records import Certificate
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -15,9 +15,7 @@ MANUAL = "\n".join(page.read_text() for page in PAGES)
 
 def test_every_setting_command_and_certificate_key_is_documented():
     names = (
-        {name.split(".")[-1] for name in setting_names()}
-        | set(Certificate.model_fields)
-        | set(host._COMMANDS)
+        {name.split(".")[-1] for name in setting_names()} | set(Certificate.model_fields) | set(host.__all__)
     )
     quoted = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", MANUAL))))
     assert not names - quoted

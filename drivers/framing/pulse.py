@@ -30,9 +30,8 @@ def root_raised_cosine(time: np.ndarray) -> np.ndarray:
     return (1 - ROLL_OFF) * np.sinc((1 - ROLL_OFF) * time) + ROLL_OFF * skirts
 
 
-_TAPS = root_raised_cosine(np.arange(PHASES)[:, None] / PHASES + (SPAN // 2 - 1) - np.arange(SPAN)).astype(
-    np.float32
-)
+_TAP_TIMES = np.arange(PHASES)[:, None] / PHASES + (SPAN // 2 - 1) - np.arange(SPAN)
+_TAPS = root_raised_cosine(_TAP_TIMES).astype(np.float32)
 
 
 @fast_kernel

@@ -63,10 +63,8 @@ class Connection:
         self._set("loopback", 0)
         rate = self._set("sample_rate", round(settings.sample_rate), tolerance=10)
         for core, name in ((ADC, "rx_dec8_filter_en"), (DAC, "tx_int8_filter_en")):
-            if (
-                "sampling_frequency_available"
-                in self._devices[core].find_channel("voltage0", core == DAC).attrs
-            ):
+            channel = self._devices[core].find_channel("voltage0", core == DAC)
+            if "sampling_frequency_available" in channel.attrs:
                 self._set(name, False)
         crystal = self._devices[PHY].attrs.get("xo_correction")
         return {"sample_rate": rate, "xo_correction": crystal and crystal.value}

@@ -14,7 +14,7 @@ import filelock
 
 from testbed.errors import BenchError
 
-_ENDINGS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+_ENDINGS = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
 
 
 @contextmanager
@@ -56,7 +56,7 @@ def uninterrupted() -> Iterator[None]:
         signal.raise_signal(waiting[0])
 
 
-def _handling(numbers: list[int], handler: Any) -> ExitStack:
+def _handling(numbers: list[signal.Signals], handler: Any) -> ExitStack:
     stack = ExitStack()
     if threading.current_thread() is threading.main_thread():
         for number in numbers:

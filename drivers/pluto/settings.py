@@ -20,11 +20,8 @@ EXEMPT_BANDS_MHZ = (863, 870), (902, 928), (2400, 2483.5), (5725, 5875)
 def _hertz(value: Any) -> Any:
     if not isinstance(value, str):
         return value
-    if not (
-        found := re.fullmatch(
-            r"(\d[\d_]*\.?\d*(?:e\d{1,2})?) *(?:([kmg]?)(?:hz|s/s|sps))?", value.strip().lower()
-        )
-    ):
+    found = re.fullmatch(r"(\d[\d_]*\.?\d*(?:e\d{1,2})?) *(?:([kmg]?)(?:hz|s/s|sps))?", value.strip().lower())
+    if not found:
         raise PydanticCustomError("hertz", 'should be in hertz, such as 2.45e9 or "2.45 GHz"')
     return float(Decimal(found[1]) * 1000 ** ["", "k", "m", "g"].index(found[2] or ""))
 

@@ -30,9 +30,8 @@ MAX_BLOCK, MAX_DRIFT = 256, 0.01  # One set of taps serves until the clocks have
 _LAGS = np.arange(PHASES + 1)[:, None] / PHASES + (TAPS // 2 - 1) - np.arange(TAPS)
 _SINC = (np.sinc(_LAGS) * np.i0(4 * np.sqrt(1 - (2 * _LAGS / TAPS) ** 2)) / np.i0(4)).astype(np.float32)
 NOISE_BLOCK = 512
-_QUANTILES = (ndtri((np.arange(4096) + 0.5) / 4096) / math.sqrt(2)).astype(
-    np.float32
-)  # Of I or Q, for variance 1.
+# Of I or Q, for variance 1.
+_QUANTILES = (ndtri((np.arange(4096) + 0.5) / 4096) / math.sqrt(2)).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -165,10 +164,8 @@ def _convert(
     low, high = np.float32(-STEPS), np.float32(STEPS - 1)
     dc_i, dc_q = np.float32(STEPS * dc.real), np.float32(STEPS * dc.imag)
     for number in range(len(gains)):
-        gain_i, gain_q = (
-            np.float32(STEPS * gains[number] * (1 + IQ_IMBALANCE)),
-            np.float32(STEPS * gains[number]),
-        )
+        gain_i = np.float32(STEPS * gains[number] * (1 + IQ_IMBALANCE))
+        gain_q = np.float32(STEPS * gains[number])
         deviation, end = np.float32(STEPS * deviations[number]), (number + 1) * hold
         for first in range(number * hold, end, NOISE_BLOCK):
             part, out = heard[first : min(first + NOISE_BLOCK, end)], codes[2 * first :]
@@ -192,9 +189,8 @@ def _draw_noise(noise: np.ndarray, state: np.uint64) -> np.uint64:
         state ^= state >> np.uint64(7)
         state ^= state << np.uint64(17)
         for part in range(4):
-            noise[np.uint64(first + part)] = _QUANTILES[
-                state >> np.uint64(16 * part) & np.uint64(len(_QUANTILES) - 1)
-            ]
+            code = state >> np.uint64(16 * part) & np.uint64(len(_QUANTILES) - 1)
+            noise[np.uint64(first + part)] = _QUANTILES[code]
     return state
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+import host
 from host.cli import options
 
 NOT_CERTIFIED = 3
@@ -43,14 +44,13 @@ def calibrate(
         raise click.UsageError(
             "--resume takes its bench and folder from the run. Leave out --config and --out."
         )
-    from host import calibration
     from host.progress import progress_bar
-    from host.summaries import summarise_certificate, summarise_plan
+    from host.terminal.summaries import summarise_certificate, summarise_plan
 
     if resume is None:
-        result = calibration.calibrate(config, out=out, track=progress_bar, **settings)
+        result = host.calibrate(config, out=out, track=progress_bar, **settings)
     else:
-        result = calibration.resume(resume, track=progress_bar, **settings)
+        result = host.resume(resume, track=progress_bar, **settings)
 
     if (certificate := result.certificate) is None:
         budget = {"run": str(result.run), "samples": result.plan.samples, **result.plan.budget.model_dump()}

@@ -3,6 +3,7 @@ from typing import Any
 
 import click
 
+import host
 from host.cli import FAILED, options
 
 
@@ -19,10 +20,9 @@ def doctor(as_json: bool, **settings: Any) -> None:
 
     With a Pluto, this transmits short probes. The exit status is 1 if anything needs changing.
     """
-    from host import checkup
-    from host.summaries import summarise_checkup
+    from host.terminal.summaries import summarise_checkup
 
-    result = checkup.doctor(**settings)
+    result = host.doctor(**settings)
     click.echo(result.model_dump_json() if as_json else summarise_checkup(result))
     if not result.ok:
         sys.exit(FAILED)

@@ -2,6 +2,7 @@ from typing import Any
 
 import click
 
+import host
 from host.cli import options
 from testbed.errors import BenchError
 
@@ -21,11 +22,10 @@ def dry_run(as_json: bool, **settings: Any) -> None:
 
     It exits with status 1 if any spike differs from the native engine's.
     """
-    from host import dry_running
     from host.progress import progress_bar
-    from host.summaries import summarise_dry_run
+    from host.terminal.summaries import summarise_dry_run
 
-    result = dry_running.dry_run(track=progress_bar, **settings)
+    result = host.dry_run(track=progress_bar, **settings)
     click.echo(result.model_dump_json() if as_json else summarise_dry_run(result))
     if result.spike_mismatches:
         raise BenchError(

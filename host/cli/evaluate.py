@@ -2,6 +2,7 @@ from typing import Any
 
 import click
 
+import host
 from host.cli import options
 
 
@@ -15,9 +16,8 @@ def evaluate(run: str, as_json: bool, **settings: Any) -> None:
 
     RUN is a run's folder, or one of its certificate files. Data and bench are the run's unless given.
     """
-    from host import evaluation
     from host.progress import progress_bar
-    from host.summaries import summarise_evaluation
+    from host.terminal.summaries import summarise_evaluation
 
-    result = evaluation.evaluate(run, track=progress_bar, **settings)
+    result = host.evaluate(run, track=progress_bar, **settings)
     click.echo(result.model_dump_json() if as_json else summarise_evaluation(result))

@@ -2,6 +2,7 @@ import json
 
 import click
 
+import host
 from host.cli import options
 
 
@@ -22,7 +23,6 @@ def export(run: str | None, sigmf: str | None, nir: str | None, model: str | Non
         raise click.UsageError("--sigmf needs a RUN.")
     if run is not None and model is not None:
         raise click.UsageError("A RUN has its own model. Give RUN or --model.")
-    import host
 
     fields: dict[str, object] = {}
     lines = []

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+import host
 from host.cli import options
 
 DRIFT = 4
@@ -26,14 +27,13 @@ def monitor(run: str, as_json: bool, **settings: Any) -> None:
     RUN is a run's folder, or one of its certificate files. Data and bench are the run's unless given.
     The exit status is 4 if there was an alarm. Ctrl-C prints the result so far.
     """
-    from host import monitoring
-    from host.monitor_view import LiveView, summarise_monitoring
     from host.progress import progress_bar
+    from host.terminal.monitor import LiveView, summarise_monitoring
 
     view = LiveView()
     try:
         with closing(view):
-            result = monitoring.monitor(run, show=view.show, track=progress_bar, **settings)
+            result = host.monitor(run, show=view.show, track=progress_bar, **settings)
     finally:
         if view.state:
             click.echo(view.state.model_dump_json() if as_json else summarise_monitoring(view.state))

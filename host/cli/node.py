@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+import host
 from host.cli import options
 
 
@@ -31,19 +32,17 @@ def node(parts: tuple[str, ...], make_keys: str | None, as_json: bool, **setting
     if make_keys is not None:
         if parts or given:
             raise click.UsageError("--make-keys serves nothing. Give it by itself.")
-        from host.nodes import keys
 
-        controller, nodes = map(str, keys.make_keys(make_keys))
+        controller, nodes = map(str, host.make_keys(make_keys))
         click.echo(
             json.dumps({"controller": controller, "node": nodes})
             if as_json
             else f"Name {controller} as keys under [nodes]. Copy {nodes} to each node, and give it as --keys."
         )
         return
-    from host.nodes.node import node as serve
 
     def ready(address: str) -> None:
         click.echo(json.dumps({"address": address}) if as_json else address)
 
     with suppress(KeyboardInterrupt):
-        serve(*parts, ready=ready, **given)
+        host.node(*parts, ready=ready, **given)

@@ -2,6 +2,7 @@ import json
 
 import click
 
+import host
 from host.cli import options
 
 
@@ -18,9 +19,8 @@ def report(run: str, figures: str | None, kind: str | None, out: str | None, as_
     """
     if kind is not None and figures is None:
         raise click.UsageError("--format is that of the saved figures. Name their folder with --figures.")
-    from host import reporting
     from host.progress import progress_bar
 
-    result = reporting.report(run, figures, format=kind or "pdf", out=out, track=progress_bar)
+    result = host.report(run, figures, format=kind or "pdf", out=out, track=progress_bar)
     file, saved = str(result.file), list(map(str, result.figures))
     click.echo(json.dumps({"report": file, "figures": saved}) if as_json else "\n".join([file, *saved]))

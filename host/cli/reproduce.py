@@ -3,6 +3,7 @@ from typing import Any
 
 import click
 
+import host
 from host.cli import options
 
 
@@ -18,10 +19,9 @@ from host.cli import options
 def reproduce(as_json: bool, **choices: Any) -> None:
     """Redraw the paper's figures 5, 6 and 7 on an emulated link, with their numbers as CSV."""
     from host.progress import progress_bar
-    from host.reproducing import running
-    from host.reproducing.summary import summarise_reproduction
+    from host.terminal.reproduction import summarise_reproduction
 
     given = {name: value for name, value in choices.items() if value is not None}
-    result = running.reproduce(track=progress_bar, **given)
+    result = host.reproduce(track=progress_bar, **given)
     record = {"folder": str(result.folder), **result.provenance.model_dump(), "summary": result.summary}
     click.echo(json.dumps(record) if as_json else summarise_reproduction(result))

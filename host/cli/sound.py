@@ -2,6 +2,7 @@ from typing import Any
 
 import click
 
+import host
 from host.cli import options
 
 
@@ -16,8 +17,7 @@ from host.cli import options
 @options.as_json
 def sound(as_json: bool, **settings: Any) -> None:
     """Measure the path between the radios, for --twin-channel."""
-    from host import sounding
-    from host.summaries import summarise_sounding
+    from host.terminal.summaries import summarise_sounding
 
-    result = sounding.sound(**settings)
+    result = host.sound(**settings)
     click.echo(result.model_dump_json() if as_json else summarise_sounding(result))

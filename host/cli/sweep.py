@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+import host
 from host.cli import FAILED, options
 
 
@@ -20,9 +21,8 @@ def sweep(file: str, as_json: bool, **choices: Any) -> None:
     interruption, or to retry points that failed. The exit status is 1 if any failed.
     """
     from host.progress import progress_bar
-    from host.sweeping import running
 
-    result = running.sweep(file, track=progress_bar, **choices)
+    result = host.sweep(file, track=progress_bar, **choices)
     statuses = [row["status"] for row in result.rows]
     counts = {status: statuses.count(status) for status in ("certified", "not certified", "failed")}
     if as_json:

@@ -3,6 +3,7 @@ from typing import Any
 
 import click
 
+import host
 from host.cli import options
 
 
@@ -30,10 +31,9 @@ def train(epochs: int | None, as_json: bool, **settings: Any) -> None:
 
     It needs torch, and uses a GPU if there is one. If it is stopped, the same command carries on.
     """
-    from host import training
     from host.progress import progress_bar
 
-    result = training.train(
+    result = host.train(
         track=progress_bar, training=None if epochs is None else {"epochs": epochs}, **settings
     )
     saved = f"Saved {result.model}, trained on {result.samples:,} samples ({result.device})."

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+import host
 from drivers.virtual_pluto.faults import FAULTS
 from host.cli import options
 
@@ -35,9 +36,8 @@ def virtual_pluto(faults: tuple[str, ...], as_json: bool, **settings: Any) -> No
 
     Prints each unit's URI once it is listening. Any program that uses libiio can open it.
     """
-    from host import emulating
 
-    with emulating.virtual_pluto(faults=faults or None, **settings) as uris, suppress(KeyboardInterrupt):
+    with host.virtual_pluto(faults=faults or None, **settings) as uris, suppress(KeyboardInterrupt):
         click.echo(json.dumps({"uris": uris}) if as_json else "\n".join(uris))
         click.echo("Serving an emulated device, with no radio hardware. Ctrl-C stops it.", err=True)
         while True:

@@ -9,7 +9,7 @@ STOPPED = "hangs: a signal stopped it"
 STOPPED_CHECKS = 20  # A shorter stop is a scheduler's or a debugger's, and does no harm.
 
 
-class Watch:
+class ChildWatch:
     """Watches one child, or `ANY_CHILD`, and reaps it when it ends."""
 
     def __init__(self, pid: int) -> None:
@@ -42,7 +42,7 @@ class UnreapedWatch:
         self._pid = self._checks = 0
 
     def trouble(self) -> tuple[int, str] | None:
-        """As `Watch.trouble`, for a child that is left dead or stopped."""
+        """As `ChildWatch.trouble`, for a child that is left dead or stopped."""
         child = os.waitid(os.P_ALL, 0, os.WEXITED | os.WSTOPPED | os.WNOHANG | os.WNOWAIT)
         self._checks = self._checks + 1 if child and child.si_pid == self._pid else 0
         self._pid = child.si_pid if child else 0

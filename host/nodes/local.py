@@ -14,7 +14,7 @@ from pathlib import Path
 import zmq
 
 from host.nodes.calls import Client
-from host.nodes.children import Watch
+from host.nodes.children import ChildWatch
 from host.nodes.npu import RemoteNpu
 from host.nodes.pace import News, pace_of
 from testbed.errors import BenchError
@@ -90,7 +90,7 @@ class _Worker:
                 stderr=self._log,
                 start_new_session=True,
             )
-        self._watch, self._killed = Watch(self._process.pid), False
+        self._watch, self._killed = ChildWatch(self._process.pid), False
         stack.callback(self._end)
 
     def trouble(self) -> str | None:

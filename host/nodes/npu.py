@@ -96,9 +96,8 @@ class NpuService:
         npu, shape = self._npu()
         inputs = request.array("inputs", np.int16, None, None, shape.tx_antennas)
         _check_steps(inputs.shape[1])
-        return {
-            "spikes": npu.decode(inputs, request.array("gains", np.int16, len(inputs), shape.decoder_hidden))
-        }
+        gains = request.array("gains", np.int16, len(inputs), shape.decoder_hidden)
+        return {"spikes": npu.decode(inputs, gains)}
 
     def _npu(self) -> tuple[Npu, Architecture]:
         if not self._loaded:

@@ -16,13 +16,13 @@ from drivers.pluto.settings import PlutoSettings
 from drivers.sides import TransportFault
 from drivers.virtual_pluto.settings import VirtualSettings
 from drivers.words import WORD_STEPS, from_words, to_words
+from host.bench.sides import open_sides
 from host.config import Config
 from host.nodes.calls import Client, NodeLost
 from host.nodes.lease import CALL_SECONDS, leased
 from host.nodes.messages import Message, MessageError
 from host.nodes.server import Operation
 from host.nodes.settings import SideName
-from host.sides import open_sides
 from testbed.errors import InputError
 from testbed.settings import Settings
 

@@ -17,13 +17,13 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from host.nodes.children import ANY_CHILD, UnreapedWatch, Watch
+from host.nodes.children import ANY_CHILD, ChildWatch, UnreapedWatch
 
 
 def main(npu: str, loihi: str, address: str) -> None:
     _fork_keeper(Path(address.removeprefix("ipc://")))
     if npu != "loihi":  # Intel's extension has children of its own, whose habits are not known.
-        watch = Watch(ANY_CHILD) if npu == "lava" else UnreapedWatch()
+        watch = ChildWatch(ANY_CHILD) if npu == "lava" else UnreapedWatch()
         threading.Thread(target=_exit_with_any_child, args=[watch], daemon=True).start()
     # The slow imports come only now that the worker cannot be orphaned. They make little garbage.
     gc.disable()
@@ -66,7 +66,7 @@ def _fork_keeper(socket: Path) -> None:
         os.killpg(worker, signal.SIGKILL)
 
 
-def _exit_with_any_child(watch: Watch | UnreapedWatch) -> None:
+def _exit_with_any_child(watch: ChildWatch | UnreapedWatch) -> None:
     """Lava would wait for ever on a process that is gone."""
     while not (trouble := watch.trouble()):
         time.sleep(0.1)

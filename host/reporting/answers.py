@@ -4,7 +4,7 @@ import numpy as np
 
 from host.reporting.charts import BLUE, GREY, ORANGE, RED, Chart, in_integers, in_percent, legend, panels
 from host.reporting.evidence import Evidence
-from host.scope import percent
+from host.wording import percent
 from testbed.calibration.diagnostics import BINS, class_coverage, temperature_scaling
 from testbed.link.decision import prediction_sets
 from testbed.link.gating import WAKE_UPS

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from host.planning import p_value
+from host.calibration.inputs import p_value
 from host.reporting.charts import (
     BLUE,
     GREEN,
@@ -16,7 +16,7 @@ from host.reporting.charts import (
     panels,
 )
 from host.reporting.evidence import Evidence
-from host.scope import percent
+from host.wording import percent
 from testbed.calibration.bounds import allowed_errors
 from testbed.calibration.pareto import pareto_front
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from host.finished import Finished
-from host.methods import stored_outcomes, stored_transmission
-from host.records import Averages
-from host.runs import TWIN
-from host.sending import Sender
+from host.calibration.methods import stored_outcomes, stored_transmission
+from host.calibration.sending import Sender
+from host.runs.finished import Finished
+from host.runs.records import Averages
+from host.runs.run import TWIN
 from testbed.batches import Track
 from testbed.networks.engine import Engine
 from testbed.outcomes import Outcomes, Thresholds

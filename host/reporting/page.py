@@ -8,14 +8,13 @@ import jinja2
 
 from drivers.pluto.unit import EMULATED, HARDWARE
 from host.config import Config
-from host.records import BenchRecord, Levels
 from host.reporting.candidates import verdicts
 from host.reporting.charts import Chart
 from host.reporting.evidence import Evidence
-from host.runs import BENCH, PLAN
-from host.scope import count_samples, percent
+from host.runs.records import Levels
+from host.runs.run import PLAN
 from host.tables import dotted
-from host.wording import promise, refusal, rounded_up
+from host.wording import count_samples, percent, promise, refusal, rounded_up
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -29,7 +28,7 @@ _TEMPLATES = jinja2.Environment(
 def render_page(evidence: Evidence, charts: dict[str, Chart], pictures: dict[str, bytes]) -> bytes:
     """`pictures` holds each chart as SVG. As images, they can neither run a script nor restyle the page."""
     run, certificate = evidence.run, evidence.run.certificate
-    bench = run.folder.read(BENCH, BenchRecord)
+    bench = run.folder.bench()
     page = _TEMPLATES.get_template("report.html.j2").render(
         certificate=certificate,
         refusal=None if certificate.certified else refusal(certificate),

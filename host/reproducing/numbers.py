@@ -4,7 +4,7 @@ from typing import Any
 
 from testbed.experiments.paper import TOP_TWO, Candidate, Figures
 from testbed.experiments.study import Case, Repeated
-from testbed.means import Means
+from testbed.outcomes import Means
 
 Row = dict[str, Any]
 

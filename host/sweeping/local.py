@@ -46,9 +46,6 @@ class LocalWorkers:
 @contextmanager
 def _without_interrupts() -> Iterator[None]:
     """A process started here never sees Ctrl-C, even while it imports. That is the controller's to act on."""
-    if not hasattr(signal, "pthread_sigmask"):
-        yield
-        return
     before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:
         yield

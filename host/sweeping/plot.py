@@ -32,10 +32,8 @@ def plot_sweep(path: Path, axes: list[str], rows: list[dict[str, Any]]) -> None:
     lines: dict[str, dict[float, list[dict[str, Any]]]] = defaultdict(lambda: defaultdict(list))
     for row in rows:
         if row["status"] == "certified":
-            lines[describe({name: row[name] for name in varied if name != across})][
-                place[row[across]]
-            ].append(row)
-
+            others = describe({name: row[name] for name in varied if name != across})
+            lines[others][place[row[across]]].append(row)
     named = "" not in lines and 0 < len(lines) <= MAX_LINES
     figure = Figure((11, 3.8 + 0.12 * len(lines) * named), layout="constrained")
     for panel, (measure, label) in zip(figure.subplots(1, 3), MEASURES.items(), strict=True):

@@ -11,21 +11,22 @@ from pathlib import Path
 
 import numpy as np
 
-from host.calibration import calibrate_request, resume
+from host.bench.supplies import Supplies
+from host.calibration.inputs import check_inputs
+from host.commands.calibrate import calibrate_request, resume
+from host.commands.evaluate import Evaluation, evaluate
 from host.config import Config
-from host.evaluation import Evaluation, evaluate
-from host.planning import channel_digest, check_inputs
 from host.progress import log
-from host.records import FORMAT, Certificate, Record
-from host.runs import REQUEST
-from host.supplies import Supplies
+from host.runs.records import FORMAT, Certificate, Record
+from host.runs.run import REQUEST
 from host.sweeping.sharing import PURE_RADIOS, shared_supplies
 from testbed.batches import Track, untracked
 from testbed.data.selection import unseen
 from testbed.errors import BenchError, Error, InputError
+from testbed.link.channel import channel_digest
 
 
-class Outcome(Record):
+class PointResult(Record):
     """What a point gave: a certificate and its evaluation, or the `error` that ended it."""
 
     format: int = FORMAT
@@ -35,7 +36,7 @@ class Outcome(Record):
     error: str | None = None
 
     @classmethod
-    def failed(cls, config: Config, error: BaseException) -> "Outcome":
+    def failed(cls, config: Config, error: BaseException) -> "PointResult":
         return cls(config=config, error=str(error) if isinstance(error, Error) else repr(error))
 
     @property
@@ -65,20 +66,20 @@ def check_point(config: Config, supplies: Supplies, track: Track = untracked) ->
     return key.hexdigest()[:24]
 
 
-def run_in(folder: Path, config: Config, supplies: Supplies) -> Outcome:
+def run_in(folder: Path, config: Config, supplies: Supplies) -> PointResult:
     """Run a point in `folder`, or finish the run that is there."""
     try:
         with _quiet():
             begun = (folder / REQUEST).exists()
             done = resume(folder) if begun else calibrate_request(config, folder, supplies=supplies)
-            return Outcome(
+            return PointResult(
                 config=config, certificate=done.certificate, evaluation=evaluate(folder, supplies=supplies)
             )
     except Exception as error:  # Whatever it was, the other points go on.
-        return Outcome.failed(config, error)
+        return PointResult.failed(config, error)
 
 
-def run_on_worker(sweep_id: str, key: str, config: Config, scratch: Path | None) -> Outcome:
+def run_on_worker(sweep_id: str, key: str, config: Config, scratch: Path | None) -> PointResult:
     """Run a point in a folder below `scratch` that lasts no longer than the point does."""
     supplies = _worker_supplies(sweep_id)
     if check_point(config, supplies) != key:

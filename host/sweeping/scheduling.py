@@ -42,11 +42,8 @@ def run_groups(
                 running[workers.submit(name, work, *job)] = name, job
         for future in wait(running, LOOK_SECONDS, FIRST_COMPLETED).done:
             name, job = running.pop(future)
-            if (
-                not future.cancelled()
-                and isinstance(future.exception(), BrokenProcessPool)
-                and job not in retried
-            ):
+            died = not future.cancelled() and isinstance(future.exception(), BrokenProcessPool)
+            if died and job not in retried:
                 retried.add(job)
                 queues[name].appendleft(job)
             else:

@@ -6,14 +6,15 @@ import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
+from cachetools import LRUCache, cached
 
-from host.bench import Bench, open_bench
+from host.bench.opening import Bench, open_bench
+from host.bench.supplies import Supplies
 from host.config import Config
 from host.datasets import open_data
-from host.supplies import Supplies
 from testbed.batches import Track, untracked
 from testbed.data.dataset import COLUMNS, Dataset
 from testbed.data.events import Events
@@ -22,7 +23,7 @@ from testbed.networks.model import load_model
 from testbed.protocols import Radio
 from testbed.twin import Estimates, Grid, Twin
 
-Value = TypeVar("Value")
+Recent = Callable[[Hashable, Callable[[], Any]], Any]
 
 # Their captures follow from the pulses and the random numbers alone, and they need no equipment.
 PURE_RADIOS = ("sim", "loopback")
@@ -33,7 +34,7 @@ KEPT_CAPTURES = 64  # Batches of 3 MB.
 
 def shared_supplies() -> Supplies:
     """Supplies for one process and one sweep, during which files are taken to stay as they are."""
-    captures = _Recent(KEPT_CAPTURES)
+    captures = _recent(KEPT_CAPTURES)
 
     @contextmanager
     def bench(config: Config, *others: Any, **named: Any) -> Iterator[Bench]:
@@ -47,7 +48,7 @@ def shared_supplies() -> Supplies:
     return Supplies(
         model=functools.lru_cache(KEPT_MODELS)(load_model),
         data=lambda root, part, shape, clips, track=None: data(root, part, shape, clips),
-        twin=functools.partial(_SharedTwin, kept=_Recent(KEPT_ESTIMATES)),
+        twin=functools.partial(_SharedTwin, kept=_recent(KEPT_ESTIMATES)),
         bench=bench,
     )
 
@@ -57,22 +58,9 @@ def twin_of(config: Config) -> Hashable:
     return config.model, config.data, config.method, config.link, config.twin_channel, config.seed
 
 
-class _Recent:
-    """The last `size` results that were asked for."""
-
-    def __init__(self, size: int) -> None:
-        self._size, self._lock = size, threading.Lock()
-        self._results: dict[Hashable, Any] = {}
-
-    def get(self, key: Hashable, compute: Callable[[], Value]) -> Value:
-        with self._lock:
-            result = self._results.pop(key, None)
-        result = compute() if result is None else result
-        with self._lock:
-            self._results[key] = result
-            if len(self._results) > self._size:
-                del self._results[next(iter(self._results))]
-        return result
+def _recent(size: int) -> Recent:
+    """`recent(key, compute)` calls `compute` unless `key` is among the last `size` that were asked for."""
+    return cached(LRUCache(size), key=lambda key, _: key, lock=threading.Lock())(lambda _, compute: compute())
 
 
 class _Fingerprinted:
@@ -81,10 +69,8 @@ class _Fingerprinted:
     def __init__(self, data: Dataset) -> None:
         self._data, self.description = data, data.description
         self.labels, self.numbers = data.labels, data.numbers
-        self._hashes, self._known = (
-            np.zeros((len(data.labels), len(COLUMNS)), np.uint64),
-            np.zeros(len(data.labels), bool),
-        )
+        self._hashes = np.zeros((len(data.labels), len(COLUMNS)), np.uint64)
+        self._known = np.zeros(len(data.labels), bool)
 
     def read(self, indices: np.ndarray) -> Events:
         return self._data.read(indices)
@@ -98,23 +84,23 @@ class _Fingerprinted:
 
 @dataclass(frozen=True)
 class _SharedTwin(Twin):
-    kept: _Recent
+    kept: Recent
 
     def estimate(self, grid: Grid, track: Track = untracked) -> Estimates:
         arrays = (array.tobytes() for array in (self.indices, *grid))
         key = self.model.digest(), self.link, self.channel, self.data, self.seed, *arrays
-        return self.kept.get(key, lambda: Twin.estimate(self, grid, track))
+        return self.kept(key, lambda: Twin.estimate(self, grid, track))
 
 
 @dataclass(frozen=True)
 class _SharedRadio:
     radio: Radio
     link: Hashable
-    kept: _Recent
+    kept: Recent
 
     def exchange(self, pulses: Pulses, rng: np.random.Generator) -> Capture:
         sent = pulses.chips.shape, hashlib.sha256(pulses.chips.tobytes()).digest()
-        capture, rng.bit_generator.state = self.kept.get(
+        capture, rng.bit_generator.state = self.kept(
             (self.link, sent, repr(rng.bit_generator.state)),
             lambda: (self.radio.exchange(pulses, rng), rng.bit_generator.state),
         )

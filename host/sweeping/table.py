@@ -4,9 +4,9 @@ import functools
 from typing import Any
 
 from host.sweeping.grid import Point
-from host.sweeping.points import Outcome
+from host.sweeping.points import PointResult
 
-# Where each column is found in an `Outcome`.
+# Where each column is found in an `PointResult`.
 COLUMNS = {
     **{name: f"config.{name}" for name in ("method", "alpha", "delta", "gamma", "seed", "radio")},
     "status": "status",
@@ -24,7 +24,7 @@ COLUMNS = {
 }
 
 
-def tidy_row(point: Point, key: str, outcome: Outcome) -> dict[str, Any]:
+def tidy_row(point: Point, key: str, outcome: PointResult) -> dict[str, Any]:
     """The swept values, then `COLUMNS`, with None for what the point lacks, then its key."""
     found = {
         name: functools.reduce(

@@ -48,12 +48,12 @@ def calibrate_by_replay(
     require_samples(binomial, samples, alpha, delta, keep)
     level = allowed_errors(binomial, samples, alpha, delta / keep) / samples
     simulated = [twin(setting) for setting in settings]
-    rankings = (
-        np.array(
-            [trial.cost_within(int(min(level * near, alpha) * len(trial.needed))) for trial in simulated]
-        )
-        for near in itertools.islice(itertools.cycle(NEAR_ALPHA), keep)
-    )
+
+    def costs(near: float) -> np.ndarray:
+        loss = min(level * near, alpha)
+        return np.array([trial.cost_within(int(loss * len(trial.needed))) for trial in simulated])
+
+    rankings = map(costs, itertools.islice(itertools.cycle(NEAR_ALPHA), keep))
     chosen = [settings[index] for index in shortlist(rankings)]
 
     trials = on_air(chosen, samples)
@@ -95,8 +95,6 @@ def calibrate_in_sequence(
             yield tested[-1]
 
     best = choose_in_sequence(send(), allowed_errors(binomial, samples, alpha, delta))
-    return (
-        None
-        if best is None
-        else Certified(front[best], None, tested[best].errors / samples, tested[best].cost)
-    )
+    if best is None:
+        return None
+    return Certified(front[best], None, tested[best].errors / samples, tested[best].cost)

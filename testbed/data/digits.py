@@ -14,9 +14,8 @@ SIDE = 34
 CORNERS = np.array([(-1.7, -2.8), (3.7, -0.9), (-1.6, 2.6), (-1.7, -2.8)])
 SACCADE_US = 100_000
 SLICES_PER_SACCADE = 10
-EVENTS_PER_INK = (
-    4.95  # For a pixel that goes from blank to fully inked. It gives N-MNIST's 4,100 a recording.
-)
+# For a pixel that goes from blank to fully inked. It gives N-MNIST's 4,100 a recording.
+EVENTS_PER_INK = 4.95
 TEST_EVERY = 5
 DRAWS = 1 << 16
 
@@ -63,11 +62,8 @@ def _emulate(
     side, area, slice_us = images.shape[1], SIDE * SIDE, SACCADE_US // SLICES_PER_SACCADE
     # No pixel changes by more than all of its ink in a slice. Untouched pages cost no memory.
     room = int(2 * len(path) * images.sum()) + 100 * len(images)
-    pixels, times, bounds = (
-        np.empty(room, np.uint32),
-        np.empty(room, np.int32),
-        np.zeros(len(images) + 1, np.int64),
-    )
+    pixels, times = np.empty(room, np.uint32), np.empty(room, np.int32)
+    bounds = np.zeros(len(images) + 1, np.int64)
     canvas, ink = np.zeros((2 * SIDE, 2 * SIDE), np.float32), np.empty((2, area), np.float32)
     margin, size = SIDE - side // 2, 0
     for recording, image in enumerate(images):

@@ -3,8 +3,6 @@
 A folder inside a class holds clips of one recording. Without Train and Test, a fifth of the recordings are Test.
 """
 
-import os
-import zipfile
 import zlib
 from itertools import takewhile
 from pathlib import Path
@@ -12,11 +10,10 @@ from typing import NamedTuple
 
 from testbed.data.dataset import Part
 from testbed.data.formats import SUFFIXES
+from testbed.data.trees import Tree, is_hidden
 from testbed.errors import InputError
 
 PARTS = {"train": "Train", "training": "Train", "test": "Test", "testing": "Test"}
-MAX_FILES = 2_000_000
-MAX_DEPTH = 5
 TEST_EVERY = 5
 
 
@@ -28,72 +25,39 @@ class Entry(NamedTuple):
     recording: str
 
 
-class Folder:
-    """The files of one part of the data set at `root`."""
+class Listing(NamedTuple):
+    """The recordings of one part. Unless the data set `has_parts`, they are those of both."""
 
-    def __init__(self, root: Path, part: Part) -> None:
-        self.source, self.has_parts = _find(root, part)
-        try:
-            self._archive = zipfile.ZipFile(self.source) if self.source.is_file() else None
-            names = self._archive.namelist() if self._archive else _names_below(self.source)
-        except (OSError, zipfile.BadZipFile) as error:
-            raise InputError(
-                f"Cannot read {self.source}: {error}. Give a folder or a whole zip file."
-            ) from error
-        paths = [path for path in (name.split("/") for name in sorted(names)) if _is_recording(path)]
-        depth = _shared_folders(paths)
-        if self.has_parts:  # A single class is no wrapping, but the part's own name once more is.
-            depth = max((level + 1 for level in range(depth) if _has_parts_at(paths, level)), default=0)
-        else:
-            # The parts lie where the paths first differ, or in the folder just above.
-            for level in (depth, depth - 1):
-                if level >= 0 and _has_parts_at(paths, level):
-                    paths = [
-                        path for path in paths if PARTS.get(path[level].lower()) == part and path[level + 2 :]
-                    ]
-                    self.has_parts, depth = True, level + 1
-                    break
-        if not paths or not (self.has_parts or len({path[depth] for path in paths if path[depth + 1 :]}) > 1):
-            zipped = " Unpack it, since it holds zip files." * any(
-                name.lower().endswith(".zip") for name in names
-            )
-            raise InputError(
-                f"{root} has no {part} folder with recordings in it, and no two folders of classes. Expected "
-                f"{part}/<class>/<file>, with files that end in {', '.join(SUFFIXES)}.{zipped * bool(self._archive)}"
-            )
-        if strays := [path for path in paths if not path[depth + 1 :]]:
-            raise InputError(
-                f"{self.source}/{'/'.join(strays[0])} is in no class's folder. Move it, or remove it."
-            )
-        self.entries = [
-            Entry("/".join(path), path[depth], path[depth + 1] * (len(path) > depth + 2)) for path in paths
-        ]
+    tree: Tree
+    entries: list[Entry]
+    has_parts: bool
 
-    def path(self, entry: Entry) -> str:
-        return f"{self.source}/{entry.name}"
 
-    def read(self, entry: Entry, limit: int) -> bytes:
-        """A file's content, if it has at most `limit` bytes."""
-        path = self.path(entry)
-        try:
-            if self._archive:
-                size = self._archive.getinfo(entry.name).file_size
-                content = self._archive.read(entry.name) if size <= limit else b""
-            else:
-                # Bare descriptors: file objects would double the time for 60,000 small files.
-                file = os.open(path, os.O_RDONLY)
-                try:
-                    size = os.fstat(file).st_size
-                    content = os.read(file, size) if size <= limit else b""
-                finally:
-                    os.close(file)
-        except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
-            raise InputError(f"Cannot read {path}: {error}. Replace or remove it.") from error
-        if size > limit:
-            raise InputError(
-                f"{path} is over the limit of {limit:,} bytes for such a file. Split or remove it."
-            )
-        return content
+def list_part(root: Path, part: Part) -> Listing:
+    source, has_parts = _find(root, part)
+    tree = Tree(source)
+    paths = [name.split("/") for name in tree.names if name.lower().endswith(SUFFIXES)]
+    depth = _shared_folders(paths)  # Becomes the level of the classes.
+    if has_parts:  # A single class is no wrapping, but the part's own name once more is.
+        depth = max((level + 1 for level in range(depth) if _has_parts_at(paths, level)), default=0)
+    elif (level := _level_of_parts(paths, depth)) is not None:
+        paths = [path for path in paths if path[level + 2 :] and PARTS.get(path[level].lower()) == part]
+        has_parts, depth = True, level + 1
+
+    classes = {path[depth] for path in paths if path[depth + 1 :]}
+    if not paths or (not has_parts and len(classes) < 2):
+        holds_zips = tree.archive and any(name.lower().endswith(".zip") for name in tree.names)
+        raise InputError(
+            f"{root} has no {part} folder with recordings in it, and no two folders of classes. Expected "
+            f"{part}/<class>/<file>, with files that end in {', '.join(SUFFIXES)}."
+            + (" Unpack it, since it holds zip files." if holds_zips else "")
+        )
+    if strays := [path for path in paths if not path[depth + 1 :]]:
+        raise InputError(f"{tree.path('/'.join(strays[0]))} is in no class's folder. Move it, or remove it.")
+    entries = [
+        Entry("/".join(path), path[depth], path[depth + 1] if path[depth + 2 :] else "") for path in paths
+    ]
+    return Listing(tree, entries, has_parts)
 
 
 def part_of(name: str) -> Part:
@@ -105,6 +69,11 @@ def _shared_folders(paths: list[list[str]]) -> int:
     """How many folders wrap every file."""
     levels = zip(*(path[:-1] for path in paths), strict=False)
     return len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
+
+
+def _level_of_parts(paths: list[list[str]], depth: int) -> int | None:
+    """The parts lie where the paths first differ, or in the folder just above."""
+    return next((level for level in (depth, depth - 1) if level >= 0 and _has_parts_at(paths, level)), None)
 
 
 def _has_parts_at(paths: list[list[str]], level: int) -> bool:
@@ -120,7 +89,7 @@ def _find(root: Path, part: Part) -> tuple[Path, bool]:
     inside = list(root.glob("*"))
     # Given one part, look beside it for the other, unless it is a root that is merely called so.
     is_part = _part_at(root) and {*map(_part_at, inside)} <= {None, _part_at(root)}
-    deeper = [*root.glob("*/*.zip"), *root.glob("*/*/")]
+    deeper = [path for path in (*root.glob("*/*.zip"), *root.glob("*/*/")) if not is_hidden(path.parent.name)]
     for level in ([root], list(root.parent.glob("*"))) if is_part else (inside, deeper):
         parts = {path: _part_at(path) for path in sorted(level)}
         found = [path for path in parts if parts[path] == part]
@@ -137,33 +106,5 @@ def _find(root: Path, part: Part) -> tuple[Path, bool]:
 
 def _part_at(path: Path) -> str | None:
     """The part that a folder of folders or a zip file is named after."""
-    part = None if _is_litter(path.parent.name) else PARTS.get(path.name.lower().removesuffix(".zip"))
+    part = PARTS.get(path.name.lower().removesuffix(".zip"))
     return part if part and (path.is_file() or any(map(Path.is_dir, path.glob("*")))) else None
-
-
-def _names_below(folder: Path) -> list[str]:
-    names: list[str] = []
-    for parent, folders, files in os.walk(folder, onerror=_raise, followlinks=True):
-        below = Path(parent).relative_to(folder).parts
-        folders[:] = [name for name in folders if not _is_litter(name) and len(below) < MAX_DEPTH]
-        prefix = "".join(f"{name}/" for name in below)
-        names += (prefix + file for file in files)
-        if len(names) > MAX_FILES:
-            raise InputError(
-                f"{folder} holds over the limit of {MAX_FILES:,} files. Give the data set's own folder."
-            )
-    return names
-
-
-def _raise(error: OSError) -> None:
-    raise error
-
-
-def _is_litter(name: str) -> bool:
-    return name == "__MACOSX" or name.startswith("._") or name in (".ipynb_checkpoints", ".git", ".Trashes")
-
-
-def _is_recording(path: list[str]) -> bool:
-    return path[-1].lower().endswith(SUFFIXES) and not any(
-        name[:1] == "." or name == "__MACOSX" for name in path
-    )

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from testbed.archives import unpack
 from testbed.data.events import Events
 from testbed.data.nmnist import decode_files
 from testbed.data.raw import MAX_EVENTS, from_columns
@@ -28,20 +29,17 @@ def decode_file(content: bytes, name: str) -> Events:
         raise InputError(f"{name} needs faery. Add the `events` extra, or `pip install faery`.") from error
     except (KeyboardInterrupt, SystemExit):
         raise
-    except (
-        BaseException
-    ) as error:  # On a damaged file, NumPy raises whatever it trips over, and faery panics.
+    except BaseException as error:
+        # On a damaged file, NumPy raises whatever it trips over, and faery panics.
         raise InputError(f"Cannot read {name}: {error}. Replace or remove it.") from error
     return from_columns(columns, name)
 
 
 def _numpy(content: bytes) -> object:
-    loaded = np.load(io.BytesIO(content))
-    if isinstance(loaded, np.ndarray):
-        return loaded
-    if sum(entry.file_size for entry in loaded.zip.infolist()) > MAX_FILE_BYTES:
-        raise ValueError(f"it unpacks to over the limit of {MAX_FILE_BYTES:,} bytes")
-    return loaded[loaded.files[0]] if len(loaded.files) == 1 else dict(loaded)
+    if content.startswith(np.lib.format.MAGIC_PREFIX):
+        return np.load(io.BytesIO(content))
+    arrays = unpack(content, MAX_FILE_BYTES)
+    return arrays.popitem()[1] if len(arrays) == 1 else arrays
 
 
 def _camera(content: bytes, suffix: str) -> np.ndarray:

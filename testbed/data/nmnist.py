@@ -49,10 +49,8 @@ def _decode(content: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, ...]:
             kept = 0
             for event in range(count):
                 if own[5 * event + 1] != OVERFLOW_ROW:
-                    places[kept], when[kept] = (
-                        places[event],
-                        min(when[event] + OVERFLOW_US * (event - kept), 2**31 - 1),
-                    )
+                    places[kept] = places[event]
+                    when[kept] = min(when[event] + OVERFLOW_US * (event - kept), 2**31 - 1)
                     kept += 1
             count = kept
         backwards = 0

@@ -44,9 +44,8 @@ def from_columns(events: Any, name: str) -> Events:
         raise InputError(
             f"{name} lasts over {MAX_DURATION_US // 10**6:,} s. Split it, or check that t is in µs."
         )
-    pixels = (
-        (p > 0).astype(np.uint32) << COORDINATE_BITS | y.astype(np.uint32)
-    ) << COORDINATE_BITS | x.astype(np.uint32)
+    polarity, y, x = (column.astype(np.uint32) for column in (p > 0, y, x))
+    pixels = (polarity << COORDINATE_BITS | y) << COORDINATE_BITS | x
     pixels, times = in_time_order(pixels, t.astype(np.int64))
     return Events(pixels, times.astype(np.int32), np.array([0, len(t)]))
 

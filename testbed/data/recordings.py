@@ -9,7 +9,8 @@ import numpy as np
 
 from testbed.data.events import Events
 from testbed.data.raw import COORDINATE_BITS, extents
-from testbed.data.sources import Source, Spool
+from testbed.data.sources import Source
+from testbed.data.spool import Spool
 from testbed.errors import InputError
 from testbed.kernels import kernel
 from testbed.settings import MAX_SIDE, Architecture
@@ -128,9 +129,8 @@ def _class_numbers(source: Source, shape: Architecture) -> np.ndarray:
 
 def _hash(name: str) -> int:
     # Stored models and runs hold these values.
-    return int.from_bytes(
-        hashlib.sha256(unicodedata.normalize("NFC", name).encode(errors="replace")).digest()[:8], "big"
-    )
+    digest = hashlib.sha256(unicodedata.normalize("NFC", name).encode(errors="replace")).digest()
+    return int.from_bytes(digest[:8], "big")
 
 
 @kernel

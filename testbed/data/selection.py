@@ -69,9 +69,8 @@ def _joined_blocks(hashes: np.ndarray) -> np.ndarray:
 
     names, nodes = np.unique(hashes[:, [BLOCK, FINGERPRINT]], return_inverse=True)
     nodes = nodes.reshape(-1, 2)
-    _, components = connected_components(
-        coo_array((np.ones(len(nodes)), tuple(nodes.T)), shape=(len(names),) * 2)
-    )
+    links = coo_array((np.ones(len(nodes)), tuple(nodes.T)), shape=(len(names),) * 2)
+    _, components = connected_components(links)
     lowest = np.full(len(names), np.iinfo(np.uint64).max, np.uint64)
     np.minimum.at(lowest, components[nodes[:, 0]], hashes[:, BLOCK])
     return lowest[components[nodes[:, 0]]]

@@ -1,12 +1,8 @@
 """Labelled raw recordings, from a folder or from a program, read a batch at a time."""
 
-import os
 import re
-import tempfile
-import weakref
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -16,8 +12,10 @@ from testbed.batches import Track
 from testbed.data import formats, nmnist
 from testbed.data.dataset import Part
 from testbed.data.events import Events
-from testbed.data.folders import Entry, Folder, part_of
+from testbed.data.folders import Entry, list_part, part_of
 from testbed.data.raw import from_columns
+from testbed.data.spool import Spool
+from testbed.data.trees import Tree
 from testbed.errors import InputError
 
 SECOND_LOOKS = 20
@@ -38,64 +36,32 @@ class Source:
     labels: list[str]
     recordings: list[str]
     read: Callable[[np.ndarray], Events]
-    spool: "Spool | None" = None
-
-
-class Spool:
-    """Decoded recordings in temporary files, so that slow formats are decoded once and memory stays flat."""
-
-    def __init__(self, recordings: Iterable[Events]) -> None:
-        self._files = tempfile.TemporaryFile(), tempfile.TemporaryFile()  # noqa: SIM115
-        for file in self._files:
-            weakref.finalize(self, file.close)
-        sizes = [0]
-        for raw in recordings:
-            try:
-                for file, values in zip(self._files, (raw.pixels, raw.times), strict=True):
-                    file.write(values.tobytes())
-                    file.flush()
-            except OSError as error:
-                raise InputError(
-                    f"Cannot keep the decoded events in {tempfile.gettempdir()}: {error.strerror}. "
-                    "They take 8 bytes each. Make room, or set TMPDIR."
-                ) from error
-            sizes.append(len(raw.times))
-        self.bounds = np.cumsum(sizes)
-
-    def read(self, indices: np.ndarray) -> Events:
-        return self.read_spans(self.bounds[indices], self.bounds[indices + 1])
-
-    def read_spans(self, firsts: np.ndarray, stops: np.ndarray) -> Events:
-        """A recording from each span of the file's events."""
-        bounds = np.append(0, np.cumsum(stops - firsts))
-        raw = Events(np.empty(bounds[-1], np.uint32), np.empty(bounds[-1], np.int32), bounds)
-        for file, values in zip(self._files, (raw.pixels, raw.times), strict=True):
-            for first, (begin, end) in zip(firsts.tolist(), pairwise(bounds.tolist()), strict=True):
-                os.preadv(file.fileno(), [values[begin:end].data], first * values.itemsize)
-        return raw
+    spool: Spool | None = None
 
 
 def folder_source(root: Path, part: Part, pattern: str | None, spooled: bool, track: Track) -> Source:
     """One part of the data set at `root`. `pattern` finds a recording's name in the names of its clips."""
-    folder = Folder(root, part)
-    pairs = [(entry, _recording(entry, pattern, folder)) for entry in folder.entries]
-    if not folder.has_parts:
+    tree, listed, has_parts = list_part(root, part)
+    pairs = [(entry, _recording(entry, pattern, tree)) for entry in listed]
+    if not has_parts:
         pairs = [(e, name) for e, name in pairs if part_of(name or PurePosixPath(e.name).stem) == part]
     if not pairs:
         raise InputError(f"{root} has too few recordings to set any aside as {part}. Bring more.")
     entries, recordings = map(list, zip(*pairs, strict=True))
-    names, labels = list(map(folder.path, entries)), [entry.label for entry in entries]
+    names, labels = [tree.path(entry.name) for entry in entries], [entry.label for entry in entries]
     all_bin = all(entry.name.lower().endswith(".bin") for entry in entries)
     like_nmnist = all_bin and set(labels) <= set("0123456789")
     description = f"{'N-MNIST-format ' * like_nmnist}{part} recordings"
 
     def read_bin(indices: np.ndarray) -> Events:
-        contents = [folder.read(entries[index], nmnist.MAX_FILE_BYTES) for index in indices]
+        contents = [tree.read(entries[index].name, nmnist.MAX_FILE_BYTES) for index in indices]
         return nmnist.decode_files(contents, [names[index] for index in indices])
 
     if all_bin and not spooled:
         return Source(description, part, names, labels, recordings, read_bin)
-    decoded = (formats.decode_file(folder.read(e, formats.MAX_FILE_BYTES), folder.path(e)) for e in entries)
+    decoded = (
+        formats.decode_file(tree.read(e.name, formats.MAX_FILE_BYTES), tree.path(e.name)) for e in entries
+    )
     spool = Spool(track(decoded, len(entries), "Decoding the data"))
     return Source(description, part, names, labels, recordings, spool.read, spool)
 
@@ -109,9 +75,8 @@ def given_source(samples: Any) -> Source:
     def decode() -> Iterable[Events]:
         # Tonic's and torch's data sets have a length, and need not raise IndexError past it.
         indexed = hasattr(samples, "__len__") and not hasattr(samples, "__iter__")
-        for number, sample in enumerate(
-            map(samples.__getitem__, range(len(samples))) if indexed else samples
-        ):
+        each = map(samples.__getitem__, range(len(samples))) if indexed else samples
+        for number, sample in enumerate(each):
             if not isinstance(sample, tuple | list) or len(sample) not in (2, 3):
                 raise InputError(
                     f"Sample {number} of the data is not (events, label) or (events, label, recording)."
@@ -140,13 +105,12 @@ def given_source(samples: Any) -> Source:
     return Source("recordings given by a program", "", names, labels, recordings, spool.read, spool)
 
 
-def _recording(entry: Entry, pattern: str | None, folder: Folder) -> str:
+def _recording(entry: Entry, pattern: str | None, tree: Tree) -> str:
     if pattern is None:
         return entry.recording
-    if not (match := re.search(pattern, PurePosixPath(entry.name).name)) or not (
-        name := match[match.lastindex or 0]
-    ):
+    match = re.search(pattern, PurePosixPath(entry.name).name)
+    if not (name := match and match[match.lastindex or 0]):
         raise InputError(
-            f"recording_pattern {pattern!r} finds no name in {folder.path(entry)}. Correct either one."
+            f"recording_pattern {pattern!r} finds no name in {tree.path(entry.name)}. Correct either one."
         )
     return name

@@ -16,8 +16,7 @@ from testbed.experiments.schemes import (
     split_conformal,
 )
 from testbed.experiments.study import Case, Repeated, Study
-from testbed.means import Means
-from testbed.outcomes import ALWAYS_ON, Thresholds
+from testbed.outcomes import ALWAYS_ON, Means, Thresholds
 from testbed.settings import ChannelSettings, LinkSettings
 from testbed.twin import Estimates, Twin
 

@@ -6,8 +6,7 @@ import numpy as np
 
 from testbed.batches import Track, batch_size, generator, map_batches
 from testbed.data.dataset import Dataset
-from testbed.means import Means
-from testbed.outcomes import Outcomes, Thresholds
+from testbed.outcomes import Means, Outcomes, Thresholds
 from testbed.pipeline import Pipeline
 from testbed.protocols import Radio
 

@@ -13,8 +13,7 @@ from testbed.calibration.replay import certify, cheapest
 from testbed.calibration.sequence import Tested, choose_in_sequence
 from testbed.candidates import PAPER_GRID
 from testbed.experiments.population import Population, Repeat
-from testbed.means import Means
-from testbed.outcomes import ALWAYS_ON, SECURE, Measured, Thresholds
+from testbed.outcomes import ALWAYS_ON, SECURE, Means, Measured, Thresholds
 
 ALWAYS_ON_GRID = PAPER_GRID._replace(wake=np.array([ALWAYS_ON.wake]))
 # Plain LTT starts from the highest thresholds, and lowers λs first, then λw, then λd.

@@ -12,10 +12,9 @@ from testbed.experiments.population import Population, Repeat
 from testbed.experiments.schemes import Choice, Goal, top_two
 from testbed.kernels import threaded_map
 from testbed.link.channel import link_channel
-from testbed.means import Means
 from testbed.networks.engine import Engine
 from testbed.networks.model import Model
-from testbed.outcomes import SECURE, Thresholds
+from testbed.outcomes import SECURE, Means, Thresholds
 from testbed.pipeline import Pipeline
 from testbed.settings import ChannelSettings, LinkSettings
 from testbed.sim import SimRadio

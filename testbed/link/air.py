@@ -20,9 +20,8 @@ def propagate(pulses: Pulses, channel: Channel, rng: np.random.Generator) -> np.
     taps = channel.draw(frames, rng)
     shape = frames, 1 + pulses.rx_antennas, steps * pulses.chips_per_step
     variance = 10 ** (-channel.settings.snr_db / 10)
-    lanes = (
-        complex_noise(shape, variance, rng) if channel.settings.add_noise else np.zeros(shape, np.complex64)
-    )
+    noisy = channel.settings.add_noise
+    lanes = complex_noise(shape, variance, rng) if noisy else np.zeros(shape, np.complex64)
     _add_echoes(lanes, pulses.chips, taps, pulses.chips_per_step, channel.lead)
     return lanes
 

@@ -1,13 +1,13 @@
 """Random multipath channels, as taps at the chip rate."""
 
+import hashlib
 import json
 import math
-import zipfile
-import zlib
 from pathlib import Path
 
 import numpy as np
 
+from testbed.archives import DAMAGE, unpack
 from testbed.errors import InputError
 from testbed.settings import MAX_TAPS, Architecture, ChannelSettings
 
@@ -67,6 +67,12 @@ def link_channel(settings: ChannelSettings, shape: Architecture) -> Channel:
     return Channel(settings, shape.rx_antennas, shape.tx_antennas + 1)
 
 
+def channel_digest(channel: ChannelSettings) -> str:
+    """A channel's name, or the hash of its file."""
+    name = channel.name
+    return name if name in NAMES else hashlib.sha256(Path(name).read_bytes()).hexdigest()
+
+
 def _strongest(power: np.ndarray, delays: np.ndarray, count: int) -> np.ndarray:
     """[link, path]: indices of the `count` strongest paths in order of delay, unused slots last."""
     strongest = np.argsort(-power, axis=1, kind="stable")[:, :count]
@@ -104,13 +110,12 @@ def _read_responses(path: Path) -> tuple[np.ndarray, np.ndarray]:
     layout = "an .npz file with `a` [link, rx, tx, path] and `tau` [link, path] in seconds"
     if not path.is_file():
         raise InputError(f"There is no channel {str(path)!r}. Choose {', '.join(NAMES)}, or {layout}.")
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MiB. Keep fewer links.")
     try:
-        with zipfile.ZipFile(path) as archive:
-            if sum(entry.file_size for entry in archive.infolist()) > MAX_FILE_BYTES:
-                raise InputError(f"{path} unpacks to over {MAX_FILE_BYTES >> 20} MiB. Keep fewer links.")
-        with np.load(path) as file:
-            gains, delays = file["a"].astype(np.complex128), file["tau"].astype(np.float64)
-    except (OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile, zlib.error) as error:
+        arrays = unpack(path.read_bytes(), MAX_FILE_BYTES)
+        gains, delays = arrays["a"].astype(np.complex128), arrays["tau"].astype(np.float64)
+    except DAMAGE as error:
         raise InputError(f"Cannot read the channel {path}: {error}. It must be {layout}.") from error
     if gains.ndim == 2:
         gains = gains[:, None, None]

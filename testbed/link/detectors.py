@@ -31,7 +31,8 @@ def pilot_trace(
     pilots = shape.pilot_steps
     if wanted is not None and 0 < 2 * pilots * np.count_nonzero(wanted) < wanted.size:
         # These few are laid end to end as one frame.
-        windows, trace = pilot_windows(chips, *np.nonzero(wanted), shape), np.zeros(wanted.shape)
+        frames, steps = np.nonzero(wanted)
+        windows, trace = pilot_windows(chips, frames, steps, shape), np.zeros(wanted.shape)
         trace[wanted] = pilot_trace(windows.reshape(1, len(windows), -1, 2), hops, shape)[0, ::pilots]
         return trace
     agreement = _agree(_interleaved(chips), hops[:pilots], shape.chips_per_step, shape.fingers)

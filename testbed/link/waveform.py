@@ -45,9 +45,8 @@ def wake_code(shape: Architecture, link: LinkSettings) -> np.ndarray:
         return np.tensordot(codes[:, :, None] == other[..., None, :], shifts.astype(np.float32), axes=2)
 
     sidelobes = overlaps(trials, trials)[:, : steps - 1].max(axis=1, initial=0)
-    free = trials[
-        np.argsort(sidelobes, kind="stable")[: np.sum(sidelobes <= max(sidelobes.min(), steps // 4))]
-    ]
+    usable = np.sum(sidelobes <= max(sidelobes.min(), steps // 4))
+    free = trials[np.argsort(sidelobes, kind="stable")[:usable]]
     for address in itertools.count():
         if not len(free):
             raise InputError(

@@ -84,10 +84,9 @@ class DifferentiableLink(torch.nn.Module):
         for name in hidden:
             active = self._layer(active, name).clamp(0, FACTOR_LIMIT)
         correction, count = self._layer(active, last), self._model.shape.finger_values
-        fingers = (self._layer(pilots, "estimator") + correction[:, :count]).clamp(
-            -FACTOR_LIMIT, FACTOR_LIMIT
-        )
-        return fingers, (GAIN_UNIT + correction[:, count:]).clamp(0, FACTOR_LIMIT)
+        fingers = self._layer(pilots, "estimator") + correction[:, :count]
+        gains = GAIN_UNIT + correction[:, count:]
+        return fingers.clamp(-FACTOR_LIMIT, FACTOR_LIMIT), gains.clamp(0, FACTOR_LIMIT)
 
     def _fingers(self, steps: int) -> torch.Tensor:
         shape = self._model.shape

@@ -47,9 +47,8 @@ def initial_model(
         weights[name] = rng.normal(0, kaiming * 2 ** shifts[name], sizes[name])
 
     hops = design_hops(shape, rng)
-    estimator = channel_estimator(hops[: shape.pilot_steps], shape).reshape(
-        -1, shape.tx_antennas, shape.fingers
-    )
+    estimator = channel_estimator(hops[: shape.pilot_steps], shape)
+    estimator = estimator.reshape(-1, shape.tx_antennas, shape.fingers)
     # The same estimator serves each receive antenna, and I and Q alike.
     spread_out = np.einsum("ctf,rs,pq->rcptsfq", estimator, np.eye(shape.rx_antennas), np.eye(2))
     weights["estimator"] = spread_out.reshape(sizes["estimator"]) * (GAIN_UNIT << ESTIMATOR_SHIFT) / CHIP_UNIT

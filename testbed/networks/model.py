@@ -3,8 +3,6 @@
 import hashlib
 import io
 import json
-import zipfile
-import zlib
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -13,6 +11,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
+from testbed.archives import DAMAGE, unpack
 from testbed.errors import InputError
 from testbed.settings import Architecture, Settings
 
@@ -83,17 +82,15 @@ class Model:
     def from_bytes(cls, content: bytes, name: str = "The model") -> "Model":
         """Read and check a model's file; `name` is for messages."""
         try:
-            with np.lib.npyio.NpzFile(io.BytesIO(content)) as file:  # type: ignore[arg-type]
-                if sum(entry.file_size for entry in file.zip.infolist()) > MAX_FILE_BYTES:
-                    raise ValueError(f"it unpacks to over {MAX_FILE_BYTES >> 20} MiB")
-                fields = json.loads(str(file["header"]))
-                if fields["format"] > FORMAT:
-                    raise InputError(f"{name} has format {fields['format']}. Upgrade the testbed to read it.")
-                header = Header.model_validate(fields)
-                weights = {layer: file[layer] for layer in weight_shapes(header.architecture)}
-                model = cls(header, weights, file["hops"], file["trained_on"])
+            arrays = unpack(content, MAX_FILE_BYTES)
+            fields = json.loads(str(arrays["header"]))
+            if fields["format"] > FORMAT:
+                raise InputError(f"{name} has format {fields['format']}. Upgrade the testbed to read it.")
+            header = Header.model_validate(fields)
+            weights = {layer: arrays[layer] for layer in weight_shapes(header.architecture)}
+            model = cls(header, weights, arrays["hops"], arrays["trained_on"])
             model._check()
-        except (EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile, zlib.error) as error:
+        except DAMAGE as error:
             reason = str(error).splitlines()[0]
             raise InputError(
                 f"{name} is damaged or is not a model ({reason}). Copy it again, or run `testbed train`."

@@ -43,13 +43,8 @@ class Trainer:
         settings: TrainingSettings,
         seed: int,
     ) -> None:
-        self._data, self._indices, self._link, self._settings, self._seed = (
-            data,
-            indices,
-            link,
-            settings,
-            seed,
-        )
+        self._data, self._indices = data, indices
+        self._link, self._settings, self._seed = link, settings, seed
         self._channels = [
             Channel(ChannelSettings(name=name, paths=shape.fingers), shape.rx_antennas, shape.tx_antennas)
             for name in settings.channels
@@ -104,9 +99,8 @@ class Trainer:
             events = distort(events, shape.columns, shape.rows, link.signal_steps * shape.step_us, rng)
         sensed = observe(events, shape, link, rng)
         statistic = cusum(sensed.counts(), shape.inputs, link.noise_rate, self.start.header.signal_rate)
-        starts = start_steps(statistic, SENSE_THRESHOLDS)[
-            rng.integers(len(SENSE_THRESHOLDS), size=len(batch)), frames
-        ]
+        drawn = rng.integers(len(SENSE_THRESHOLDS), size=len(batch))
+        starts = start_steps(statistic, SENSE_THRESHOLDS)[drawn, frames]
         steps = data_steps(shape, link)
         starts[starts >= steps] = 0  # A frame that would never be sent has nothing to teach.
 

@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 from drivers.bursts import BurstLink
 from drivers.pluto.settings import PlutoSettings
-from drivers.pluto.unit import open_plutos
+from drivers.pluto.sides import open_plutos
 from drivers.virtual_pluto.server import virtual_plutos
 from drivers.virtual_pluto.settings import VirtualSettings
 

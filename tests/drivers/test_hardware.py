@@ -3,8 +3,8 @@
 import pytest
 
 import host
+from host.bench.radios import open_link
 from host.bench_file import load_config
-from host.radios import open_link
 from tests.drivers.air import random_lanes, residual_db
 
 pytestmark = [pytest.mark.hardware, pytest.mark.libiio]

@@ -11,7 +11,7 @@ import pytest
 from drivers.pluto import finding, unit
 from drivers.pluto.finding import scan_usb
 from drivers.pluto.settings import PlutoSettings
-from drivers.pluto.unit import open_plutos
+from drivers.pluto.sides import open_plutos
 from drivers.sampled import SampledRadio
 from testbed.errors import BenchError, InputError
 from testbed.link.channel import Channel
@@ -29,7 +29,7 @@ PLAYING = """
 import sys, time
 import numpy as np
 from drivers.pluto.settings import PlutoSettings
-from drivers.pluto.unit import open_plutos
+from drivers.pluto.sides import open_plutos
 with open_plutos(sys.argv[1], None, PlutoSettings()) as (transmitter, _):
     transmitter.play(np.full(1024, 0.5, np.complex64))
     print("playing", flush=True)

@@ -11,7 +11,7 @@ import host
 from drivers.framing import Layout, recover
 from drivers.framing.search import find_markers
 from host.bench_file import load_config
-from host.runs import Run
+from host.runs.run import Run
 from testbed.errors import BenchError, InputError
 from testbed.link.channel import Channel
 from testbed.link.signals import digitise

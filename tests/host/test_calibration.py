@@ -7,8 +7,8 @@ import pytest
 
 import host
 from host.bench_file import load_config
-from host.runs import Run
-from host.summaries import summarise_certificate
+from host.runs.run import Run
+from host.terminal.summaries import summarise_certificate
 from testbed.calibration.bounds import allowed_errors, binomial
 from testbed.data.digits import Digits
 from testbed.errors import InputError
@@ -162,7 +162,7 @@ def test_a_model_trained_on_the_digits_cannot_be_calibrated_on_them(tmp_path):
 
 def test_a_plan_sends_nothing_and_its_budget_is_what_is_then_spent(finished, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("host.bench.open_radio", pytest.fail)
+        patch.setattr("host.bench.opening.open_radio", pytest.fail)
         planned = host.calibrate(out=tmp_path, plan_only=True, **QUICK)
     assert planned.certificate is None and not (tmp_path / "batches").exists()
     assert timeless(host.resume(tmp_path).certificate) == timeless(finished.certificate)
@@ -177,7 +177,7 @@ def test_a_stored_run_is_certified_again_without_a_radio(
 ):
     first = finished if method == "replay" else finished_paper
     run = shutil.copytree(first.run, tmp_path / "moved")
-    monkeypatch.setattr("host.sending.open_bench", pytest.fail)
+    monkeypatch.setattr("host.calibration.sending.open_bench", pytest.fail)
     thrifty, stricter, laxer = (
         host.resume(run, **new) for new in ({"gamma": 2}, {"alpha": 0.09}, {"alpha": 0.6})
     )

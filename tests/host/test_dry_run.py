@@ -11,12 +11,12 @@ import pytest
 from click.testing import CliRunner
 from matplotlib.image import imread
 
-from host import dry_running
 from host.cli import main
+from host.commands import dry_run as command
 from host.nodes.local import lava_installed
-from host.probe import Probe
-from host.raster import draw_raster
+from host.reporting.raster import draw_raster
 from testbed.networks.engine import Engine
+from testbed.networks.probe import Probe
 from tests.lava_models.cases import ordinary
 
 
@@ -88,7 +88,7 @@ def test_it_needs_no_radio_and_draws_a_raster(tmp_path):
 @pytest.mark.skipif(not lava_installed(), reason="needs Lava")
 def test_the_result_depends_on_the_seed_and_not_on_the_back_end():
     def run(npu, seed):
-        result = dry_running.dry_run(npu=npu, samples=3, seed=seed)
+        result = command.dry_run(npu=npu, samples=3, seed=seed)
         return result.model_dump(exclude={"npu", "frames_per_second"})
 
     assert run("lava", 1) == run("native", 1) != run("native", 2)
@@ -101,16 +101,16 @@ def test_a_mismatch_is_counted_and_fails_the_command(monkeypatch):
             spikes[0, :7, 0] ^= True
             return spikes
 
-    monkeypatch.setattr("host.npus.choose_npu", lambda *_: "lava")
-    monkeypatch.setattr(dry_running, "placed_npu", lambda _, model, *__: nullcontext((Faulty(model), "lava")))
+    monkeypatch.setattr("host.bench.npus.choose_npu", lambda *_: "lava")
+    monkeypatch.setattr(command, "placed_npu", lambda _, model, *__: nullcontext((Faulty(model), "lava")))
     result = invoke("--samples", 5)
     assert result.exit_code == 1
     assert "7 against native" in result.stdout
 
 
 def test_a_long_run_says_how_long_it_will_take(monkeypatch):
-    monkeypatch.setattr(dry_running, "BATCH", 2)
-    monkeypatch.setattr(dry_running, "LONG_SECONDS", 0)
+    monkeypatch.setattr(command, "BATCH", 2)
+    monkeypatch.setattr(command, "LONG_SECONDS", 0)
     assert invoke("--npu", "native", "--samples", 6).stderr.count("The rest will take about") == 1
 
 

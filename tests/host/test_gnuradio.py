@@ -13,9 +13,9 @@ import pytest
 import zmq
 
 import host
+from host.bench.radios import open_link
 from host.bench_file import load_config
-from host.radios import open_link
-from host.runs import Run
+from host.runs.run import Run
 from testbed.errors import BenchError, InputError
 from testbed.link.air import complex_noise
 from tests.host.nodes.serving import reserved_address, threaded_node

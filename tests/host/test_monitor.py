@@ -3,7 +3,7 @@ from click.testing import CliRunner
 
 import host
 from host.cli import main
-from host.monitor_view import LiveView
+from host.terminal.monitor import LiveView
 from tests.host.conftest import strict_json
 
 

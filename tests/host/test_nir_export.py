@@ -6,7 +6,7 @@ import nir
 import numpy as np
 import pytest
 
-from host.nir_export import export_nir
+from host.commands.export_nir import export_nir
 from testbed.data.digits import Digits
 from testbed.errors import InputError
 from testbed.link.sensing import observe

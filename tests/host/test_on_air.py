@@ -8,7 +8,7 @@ import pytest
 import host
 from drivers import bursts
 from drivers.virtual_pluto.faults import FAULTS
-from host.runs import Run
+from host.runs.run import Run
 from testbed.errors import BenchError, InputError
 from tests.drivers.benches import emulated, is_silent
 
@@ -35,7 +35,7 @@ def looped(tmp_path_factory):
 def planned(tmp_path_factory):
     """Made with the driver taken away, since planning must open no radio."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("host.sides.open_plutos", None)
+        patch.setattr("host.bench.sides.open_plutos", None)
         return host.calibrate(
             out=tmp_path_factory.mktemp("planned"), radio="pluto", plan_only=True, **SMALL
         ).run

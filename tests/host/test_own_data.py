@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import host
-from host.summaries import summarise_dry_run
+from host.terminal.summaries import summarise_dry_run
 from testbed.calibration.blocks import betting
 from testbed.errors import InputError
 from testbed.networks.model import load_model
@@ -79,7 +79,7 @@ def test_exported_frames_are_labelled_by_name(calibrated, tmp_path):
 
 
 def test_the_papers_figures_refuse_clips(bench, tmp_path, monkeypatch):
-    monkeypatch.setattr("host.reproducing.running.ALPHAS", (0.3,))
+    monkeypatch.setattr("host.commands.reproduce.ALPHAS", (0.3,))
     with pytest.raises(InputError, match="take independent samples"):
         host.reproduce(data=bench["data"], model=bench["model"], out=tmp_path / "figures")
     assert not (tmp_path / "figures").exists()

@@ -17,7 +17,7 @@ from host.bench_file import load_config
 from host.cli import main
 from host.reporting.charts import Chart
 from host.reporting.page import emulation_note
-from host.runs import Run
+from host.runs.run import Run
 from testbed.errors import InputError
 from testbed.sim import SimRadio
 from tests.host.conftest import QUICK, strict_json

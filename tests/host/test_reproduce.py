@@ -5,7 +5,7 @@ import matplotlib.image
 import pytest
 
 import host
-from host.reproducing.summary import summarise_reproduction
+from host.terminal.reproduction import summarise_reproduction
 from testbed.errors import InputError
 from tests.recordings import write_part
 

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import host
-from host.runs import Run
+from host.runs.run import Run
 from testbed.errors import InputError
 from testbed.networks.model import load_model
 from tests.host.conftest import QUICK, run_testbed, timeless
@@ -182,4 +182,41 @@ def test_changed_inputs_are_named_and_moved_data_is_found(recordings, tmp_path):
     )
     refused(recording, retimed, f"has changed since the plan: 1 planned .* number {number} ")
 
-    assert host.resume(run, data=root.rename(tmp_path / "elsewhere")).certificate.certified
+    root.rename(tmp_path / "elsewhere")
+    with pytest.raises(InputError, match="does not exist"):
+        host.resume(run, data=tmp_path / "mistyped")
+    assert Run(run).config().data == str(root)
+    assert host.resume(run, data=tmp_path / "elsewhere").certificate.certified
+    assert host.evaluate(run).samples == 100
+
+
+def test_data_that_moved_before_the_plan_is_remembered(recordings, tmp_path):
+    root, run = shutil.copytree(recordings, tmp_path / "data"), tmp_path / "run"
+    host.calibrate(out=run, plan_only=True, data=root, npu="native")
+    (run / "plan.json").unlink()
+    host.resume(run, data=root.rename(tmp_path / "elsewhere"), plan_only=True)
+    assert host.resume(run).certificate.certified
+
+
+def test_other_library_versions_are_named_but_stop_nothing(run, monkeypatch, caplog):
+    monkeypatch.setattr("host.calibration.planning.version", lambda name: "9.9")
+    assert host.resume(unfinished(run, "batches/000-00001.npz")).certificate.certified
+    assert f"made with numpy {np.__version__}, and this is 9.9" in caplog.text
+
+
+@pytest.mark.parametrize("again", [{}, {"gamma": 3}])
+def test_an_edited_certificate_is_neither_printed_nor_built_on(run, again):
+    fields = json.loads((run / "certificate.json").read_text())
+    (run / "certificate.json").write_text(json.dumps(fields | {"alpha": 0.01}))
+    with pytest.raises(InputError, match="does not follow from this run's plan"):
+        host.resume(run, **again)
+
+
+def test_a_run_on_loihi_is_never_decoded_or_finished_by_another_npu(run):
+    bench = json.loads((run / "bench.json").read_text())
+    (run / "bench.json").write_text(json.dumps(bench | {"npu": "loihi"}))
+    with pytest.raises(InputError, match="Loihi needs Intel's"):
+        host.resume(run, gamma=3)
+    with pytest.raises(InputError, match="began on loihi, and native"):
+        host.resume(unfinished(run, "batches/000-00001.npz"))
+    assert not (run / "batches/000-00001.npz").exists()

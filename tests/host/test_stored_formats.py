@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 import host
-from host.records import FORMAT
-from host.runs import Run
+from host.runs.records import FORMAT
+from host.runs.run import Run
 from testbed.networks.model import load_model
 
 ARCHIVES = sorted(Path(__file__).parents[1].glob("fixtures/format-*.zip"))

@@ -6,9 +6,9 @@ import os
 import numpy as np
 import pytest
 
+from host.bench.npus import choose_npu, open_npu
 from host.bench_file import load_config
 from host.nodes.local import lava_installed, loihi_installed
-from host.npus import choose_npu, open_npu
 from testbed.errors import BenchError, InputError
 from testbed.networks.loihi_fit import LoihiSettings, loihi_fit, padded_steps
 from testbed.networks.model import load_model

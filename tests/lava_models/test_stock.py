@@ -12,12 +12,12 @@ import numpy as np
 import pytest
 
 from host.nodes.local import lava_installed, local_npu
-from host.probe import Probe
 from testbed.data.digits import Digits
 from testbed.link.channel import link_channel
 from testbed.link.gating import WAKE_UPS
 from testbed.networks.engine import Engine
 from testbed.networks.model import load_model
+from testbed.networks.probe import Probe
 from testbed.outcomes import Thresholds
 from testbed.pipeline import Pipeline
 from testbed.settings import ChannelSettings, LinkSettings

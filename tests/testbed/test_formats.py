@@ -129,6 +129,14 @@ def test_a_compressed_file_past_the_limit_is_refused_unread(tmp_path):
         open_folder(tmp_path, "Train")
 
 
+def test_deep_files_are_read_and_a_link_in_a_circle_is_named(tmp_path):
+    write(tmp_path / "Train/café/a/b/c/d/e/f/one.npy", recording(0))
+    assert len(open_folder(tmp_path, "Train", **SHAPE).labels) == 1
+    (tmp_path / "Train/café/again").symlink_to(tmp_path / "Train/café")
+    with pytest.raises(InputError, match=r"again.* in a circle"):
+        open_folder(tmp_path, "Train", **SHAPE)
+
+
 def test_downsampling_and_the_window_change_the_input_but_not_the_fingerprint(tmp_path):
     events = recording(0)
     write(tmp_path / "Train/the\N{COMBINING ACUTE ACCENT}/one.npy", events)

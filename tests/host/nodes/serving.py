@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import zmq
 
-from host.nodes.node import node
+from host.commands.node import node
 from host.nodes.server import listen, serve
 from tests.host.conftest import TESTBED
 

@@ -7,15 +7,16 @@ import pytest
 import zmq
 from click.testing import CliRunner
 
+from host import make_keys
+from host.bench.npus import NpuRequest
+from host.bench.radios import check_radio, open_link
 from host.bench_file import load_config
 from host.cli.node import node as node_command
+from host.commands.node import node
 from host.nodes.calls import NodeLost
-from host.nodes.keys import load_keys, make_keys
+from host.nodes.keys import load_keys
 from host.nodes.lease import leased
-from host.nodes.node import node
 from host.nodes.settings import NodeSettings
-from host.npus import NpuRequest
-from host.radios import check_radio, open_link
 from testbed.errors import BenchError, InputError
 from tests.host.nodes.serving import threaded_node
 

@@ -9,14 +9,14 @@ import pytest
 
 import host
 from drivers import bursts
+from host import make_keys
+from host.bench.radios import open_link
 from host.bench_file import load_config
 from host.nodes.calls import Client
-from host.nodes.keys import make_keys
 from host.nodes.local import lava_installed
 from host.nodes.messages import Message
 from host.nodes.radio import RadioRequest, remote_sides
-from host.radios import open_link
-from host.runs import Run
+from host.runs.run import Run
 from testbed.errors import BenchError, InputError
 from tests.drivers.benches import emulated, is_silent
 from tests.host.conftest import timeless
@@ -96,7 +96,7 @@ def test_a_dead_node_is_named_and_the_run_resumes(lab, planned, tmp_path, monkey
 
 
 def test_a_dry_run_and_the_doctor_use_the_nodes(lab):
-    from host.dry_running import dry_run
+    from host.commands.dry_run import dry_run
 
     settings = {"npu": "native", "nodes": lab.nodes}
     assert dry_run(samples=5, **settings).spike_mismatches == 0

@@ -124,7 +124,7 @@ def test_points_with_a_radio_run_here_one_at_a_time_and_keep_their_runs(tmp_path
         finally:
             events.append("close")
 
-    monkeypatch.setattr("host.bench.open_radio", stand_in)
+    monkeypatch.setattr("host.bench.opening.open_radio", stand_in)
     file = sweep_file(tmp_path, '[sweep]\nradio = ["virtual-pluto"]\nseed = [1, 2]')
     result = host.sweep(file, out=tmp_path / "out")
     assert events == ["open", "close"] * 3

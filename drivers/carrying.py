@@ -1,0 +1,25 @@
+"""A batch of frames over any carrier of bursts."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from drivers.framing import Recovered, burst_slices, raw_burst
+from testbed.link.signals import Capture, digitise
+
+
+def carry_in_bursts(
+    lanes: np.ndarray, carry: Callable[[slice], tuple[Recovered, np.ndarray]], keep_iq: bool
+) -> Capture:
+    """The capture of `lanes` [frame, lane, chip], which are overwritten with what was heard.
+
+    `carry(frames)` sends those frames as one burst, and returns them with the samples that they came from.
+    """
+    lost, raw = np.empty(len(lanes), bool), []
+    for frames in burst_slices(*lanes.shape):
+        heard, samples = carry(frames)
+        lanes[frames], lost[frames] = heard.lanes, heard.lost
+        if keep_iq:
+            raw.append(raw_burst(samples, heard))
+    return replace(digitise(lanes, lost), raw=tuple(raw))

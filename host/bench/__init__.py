@@ -1,0 +1,1 @@
+"""Opening the radio and the NPU that a configuration names."""

@@ -1,0 +1,74 @@
+"""A run that is carried on must find the samples, files and bench that it began with."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from host.calibration.planning import installed_versions
+from host.config import Config
+from host.datasets import open_data
+from host.progress import log
+from host.runs.records import BenchRecord, Plan
+from testbed.batches import Track
+from testbed.data.dataset import FINGERPRINT, TIMING, Dataset
+from testbed.data.selection import unseen
+from testbed.errors import InputError
+from testbed.link.channel import channel_digest, link_channel
+from testbed.networks.model import SHIPPED, Model, load_model
+
+
+def require_same_files(config: Config, plan: Plan, model: Model) -> None:
+    # The run has its own copy of the model, so the original may be gone, but not silently different.
+    own_file = config.model not in SHIPPED and Path(config.model).exists()
+    if own_file and load_model(config.model).digest() != plan.digests["model"]:
+        raise InputError(
+            f"The model {config.model} has changed since the plan. Restore it, or start a new run."
+        )
+    link_channel(config.channel, model.shape)
+    if channel_digest(config.channel) != plan.digests["channel"]:
+        raise InputError(
+            f"The channel {config.channel.name} has changed since the plan. Restore it, or start a new run."
+        )
+    for name, now in installed_versions().items():
+        if (then := plan.versions.get(name, now)) != now:
+            log.warning(
+                f"The plan was made with {name} {then}, and this is {now}. The promise holds, but the emulated "
+                "noise and fading may not be those of an unbroken run."
+            )
+
+
+def require_same_bench(before: BenchRecord, now: BenchRecord) -> None:
+    if before.npu != now.npu and "loihi" in (before.npu, now.npu):
+        raise InputError(
+            f"The run began on {before.npu}, and {now.npu} is not known to give the same spikes. "
+            f"Use --npu {before.npu}, or start a new run."
+        )
+    for key in before.radio | now.radio:
+        if before.radio.get(key) != now.radio.get(key):
+            raise InputError(
+                f"The radio's {key} is {now.radio.get(key)!r}, but the run began with {before.radio.get(key)!r}. "
+                "A certificate covers one bench: restore it, or start a new run."
+            )
+
+
+def find_samples(
+    config: Config, model: Model, planned: dict[str, np.ndarray], track: Track
+) -> tuple[Dataset, np.ndarray]:
+    """The data set as it is now, and the `planned` samples' indices in it, by their content."""
+    data = open_data(config.data, "Train", model.shape, config.clips, track)
+    pool = unseen(data, model.trained_on, track)
+    index_of = dict(zip(_contents(pool.hashes, data.labels[pool.indices]), pool.indices, strict=True))
+    indices = np.array([index_of.get(own, -1) for own in _contents(planned["hashes"], planned["labels"])])
+    if len(gone := np.flatnonzero(indices < 0)):
+        raise InputError(
+            f"The data set {config.model_dump()['data'] or 'of embedded digits'} has changed since the plan: "
+            f"{len(gone):,} planned recordings are missing or different, among them number "
+            f"{planned['numbers'][gone[0]]} of class {model.shape.class_list[planned['labels'][gone[0]]]}. "
+            "Restore it, give its new place with --data, or start a new run."
+        )
+    return data, indices
+
+
+def _contents(hashes: np.ndarray, labels: np.ndarray) -> Iterable[tuple[int, ...]]:
+    return zip(hashes[:, FINGERPRINT].tolist(), hashes[:, TIMING].tolist(), labels.tolist(), strict=True)

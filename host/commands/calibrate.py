@@ -1,0 +1,160 @@
+"""`testbed calibrate`: the twin proposes, and the test on air certifies."""
+
+import shlex
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from host.bench.supplies import FRESH, Supplies
+from host.bench_file import load_config, override
+from host.calibration.certifying import certify_plan
+from host.calibration.inputs import Inputs, check_inputs
+from host.calibration.planning import make_plan
+from host.config import Config
+from host.progress import log
+from host.runs.finished import Finished
+from host.runs.folder import make_folder
+from host.runs.records import Certificate, Places, Plan, Request
+from host.runs.run import CERTIFICATE, PLAN, REQUEST, Run, report_name
+from testbed.batches import Track, untracked
+from testbed.errors import BenchError, InputError
+
+# What may change on resuming without changing what is measured. Data is checked by its content,
+# and a radio by its serial number.
+MOVABLE = {*Places.model_fields, "npu", "resends"}
+CERTIFIABLE_AGAIN = {"alpha", "gamma"}
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """A run's folder and plan, and, unless only the plan was asked for, its certificate and that one's file.
+
+    report: the HTML report, unless it could not be drawn.
+    """
+
+    run: Path
+    plan: Plan
+    certificate: Certificate | None = None
+    file: Path | None = None
+    report: Path | None = None
+
+
+def calibrate(
+    config: str | Path | None = None,
+    *,
+    out: str | Path | None = None,
+    plan_only: bool = False,
+    track: Track = untracked,
+    **settings: Any,
+) -> Calibration:
+    """Certify thresholds in a new run folder, `out` or one under `runs`.
+
+    `config` is a shipped bench's name or a bench file, and `settings` override it: `alpha=0.05`,
+    `channel="tdl-b"`, `link={"wake_steps": 8}`. With `plan_only`, nothing is sent.
+    That nothing could be certified is a result, not an error: check `certificate.certified`.
+    Raises `InputError` for bad input, before anything is sent, and `BenchError` if the bench or disk fails.
+    """
+    return _reported(calibrate_request(load_config(config, settings), out, plan_only, track))
+
+
+def calibrate_request(
+    request: Config,
+    out: str | Path | None,
+    plan_only: bool = False,
+    track: Track = untracked,
+    supplies: Supplies = FRESH,
+) -> Calibration:
+    """`calibrate`, once its settings are a `Config`, and without the report."""
+    began = time.perf_counter()
+    if out is not None:
+        Run(Path(out)).require_empty()
+    inputs = check_inputs(request, track, supplies)
+    run = Run(make_folder(out))
+    with run.locked():
+        run.require_empty()
+        run.write(REQUEST, Request(config=request))
+        log.info(f"The run is stored in {run.path}.")
+        return _finish(run, request, inputs, plan_only, track, began)
+
+
+def resume(
+    run: str | Path, *, plan_only: bool = False, track: Track = untracked, **settings: Any
+) -> Calibration:
+    """Finish a run from wherever it stopped, or return the certificate of a finished one.
+
+    `data` may give the data set's new place, `uri` and `rx_uri` the same Plutos' new addresses, `nodes`
+    other machines for the same parts, and `npu` another back end. On a finished run, another
+    `alpha` or `gamma` certifies the stored batches again, with no radio, in a file beside the first.
+    """
+    began, folder = time.perf_counter(), Run.existing(Path(run))
+    stored = folder.config()
+    request = override(stored.model_dump(), settings)
+    changed = {name for name, value in request if value != getattr(stored, name)} - MOVABLE
+    if request.samples and folder.has(PLAN) and request.samples == folder.plan().samples:
+        changed.discard("samples")
+    if fixed := changed - (CERTIFIABLE_AGAIN if folder.has(CERTIFICATE) else set()):
+        raise InputError(
+            f"{', '.join(sorted(fixed))} cannot change in {folder.path}: the guarantee needs a plan that was fixed "
+            "beforehand. Start a new run. A finished run can be certified again for another alpha or gamma."
+        )
+    name = f"certificate-alpha{request.alpha!r}-gamma{request.gamma!r}.json" if changed else CERTIFICATE
+    if folder.has(CERTIFICATE):
+        Finished.open(folder.path)  # A further certificate builds on the first.
+    if folder.has(name):
+        finished = Finished.open(folder.path / name)
+        return _reported(Calibration(folder.path, finished.plan, finished.certificate, folder.path / name))
+    with folder.locked():
+        inputs = None if folder.has(PLAN) else check_inputs(request, track)
+        return _reported(_finish(folder, request, inputs, plan_only, track, began, name))
+
+
+def _finish(
+    run: Run,
+    config: Config,
+    inputs: Inputs | None,
+    plan_only: bool,
+    track: Track,
+    began: float,
+    name: str = CERTIFICATE,
+) -> Calibration:
+    with _resumable(run):
+        plan = make_plan(run, config, inputs, track) if inputs else run.plan()
+        if plan_only:
+            return Calibration(run.path, plan)
+        # Another command may have finished it between our look and our lock.
+        if not run.has(name):
+            run.write(name, certify_plan(run, config, plan, inputs, track, began))
+    return Calibration(run.path, plan, run.read(name, Certificate), run.path / name)
+
+
+def _reported(result: Calibration) -> Calibration:
+    """`result` with its report, drawn if it is absent. No failure to draw may cost the caller a certificate."""
+    if result.file is None:
+        return result
+    file = result.run / report_name(result.file.name)
+    try:
+        if not file.is_file():
+            from host.commands.report import report  # Slow to import.
+
+            report(result.file)
+    except Exception as error:
+        log.warning(
+            f"The certificate is stored, but its report could not be drawn: {str(error).rstrip('.')}. "
+            f"Try again with: testbed report {shlex.quote(str(result.file))}"
+        )
+        return result
+    return replace(result, report=file)
+
+
+@contextmanager
+def _resumable(run: Run) -> Iterator[None]:
+    try:
+        yield
+    except (BenchError, OSError) as error:
+        raise BenchError(f"{error} Carry on with: {run.resume_command}") from error
+    except KeyboardInterrupt:
+        log.info(f"Nothing that was stored is lost. Carry on with: {run.resume_command}")
+        raise

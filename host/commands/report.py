@@ -1,0 +1,77 @@
+"""`testbed report`: a finished run as one HTML file, and its figures for publication."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from host.files import write_whole
+from host.reporting import answers, candidates, frame
+from host.reporting.charts import Chart, styled
+from host.reporting.evidence import Evidence, gather
+from host.reporting.page import render_page
+from host.runs.finished import Finished
+from host.runs.run import report_name
+from host.tables import write_csv
+from testbed.batches import Track, untracked
+from testbed.errors import InputError
+
+FORMATS = "pdf", "svg", "png"
+CHARTS: tuple[Callable[[Evidence], Chart | None], ...] = (
+    candidates.pareto,
+    candidates.twin_against_air,
+    frame.timeline,
+    answers.wake_ups,
+    answers.set_sizes,
+    answers.coverage,
+    answers.reliability,
+)
+
+
+@dataclass(frozen=True)
+class Report:
+    """The HTML file, and every figure and table that was saved."""
+
+    file: Path
+    figures: list[Path]
+
+
+def report(
+    run: str | Path,
+    figures: str | Path | None = None,
+    *,
+    format: str = "pdf",
+    out: str | Path | None = None,
+    track: Track = untracked,
+) -> Report:
+    """Rebuild a run's report from its folder alone, as `out` or beside the certificate.
+
+    `run` is a finished run's folder, or one of its certificate files. Given a folder of `figures`, each is
+    also saved there in `format` (pdf, svg or png), with its numbers as CSV.
+    Raises `InputError` for a run that is incomplete, damaged or of a newer format.
+    """
+    if format not in FORMATS:
+        raise InputError(f"There is no figure format {format!r}. Choose {', '.join(FORMATS)}.")
+    # Any other name could be that of a run's own file.
+    if out is not None and (Path(out).suffix not in (".html", ".htm") or Path(out).is_dir()):
+        raise InputError(f"--out names the report's file, so it must end in .html, but it is {out}.")
+    finished = Finished.open(run)
+    evidence = gather(finished, track)
+    file = finished.folder.path / report_name(finished.name) if out is None else Path(out)
+    for folder in [file.parent] if figures is None else [file.parent, Path(figures)]:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"Cannot make the folder {folder}: {error.strerror}. Choose another.") from error
+
+    saved: list[Path] = []
+    with styled():
+        charts = {draw.__name__: chart for draw in CHARTS if (chart := draw(evidence))}
+        pictures = {name: chart.render("svg") for name, chart in charts.items()}
+        write_whole(file, render_page(evidence, charts, pictures))
+        if figures is not None:
+            for name, chart in charts.items():
+                picture, table = Path(figures, f"{name}.{format}"), Path(figures, f"{name}.csv")
+                write_whole(picture, pictures[name] if format == "svg" else chart.render(format))
+                write_csv(table, chart.header, chart.rows)
+                saved += [picture, table]
+    return Report(file, saved)

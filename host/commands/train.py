@@ -1,0 +1,136 @@
+"""`testbed train`: train, quantise and save a model."""
+
+import importlib.util
+import math
+import pickle
+import statistics
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from host.bench_file import load_config
+from host.datasets import open_training_data
+from host.files import whole_file, write_whole
+from host.progress import log
+from host.runs.records import Record
+from host.wording import count_samples
+from testbed.batches import Stream, Track, generator, untracked
+from testbed.data.dataset import Dataset
+from testbed.data.selection import Pool, marks, unseen
+from testbed.errors import InputError
+from testbed.link.waveform import data_steps
+
+if TYPE_CHECKING:
+    from testbed.networks.training import Trainer
+
+HOLD_OUT = 0.2  # N-MNIST's share in the paper.
+
+
+class Trained(Record):
+    """`accuracy` is top-1 on the distorted training samples of the last epoch, if this call ran it."""
+
+    model: Path
+    samples: int
+    epochs: int
+    accuracy: float | None
+    device: str
+
+
+def train(
+    out: str | Path,
+    config: str | Path | None = None,
+    *,
+    recordings: tuple[int, int] | None = None,
+    hold_out: float | None = None,
+    track: Track = untracked,
+    **settings: Any,
+) -> Trained:
+    """Train on the data's `Train` part, or on its `recordings` numbered first to last, and save the model as `out`.
+
+    The share `hold_out` is left for calibration: by default a fifth, or none of `recordings`.
+    `config` and `settings` are as for `calibrate`; `architecture`, `training`, `link`, `data` and `seed` matter.
+    A checkpoint is kept beside `out` after each epoch, and the same call carries on from it.
+    """
+    # The paper's short wake-up signal leaves the most steps for data, so it trains the model for all.
+    # A bench file may name the model that is yet to be made, and nothing is to be taken from that.
+    request, out = load_config(config, settings | {"method": "paper", "model": "nmnist"}), Path(out)
+    if importlib.util.find_spec("torch") is None:
+        raise InputError(
+            "Training needs torch. Use `uv run --extra train testbed train`, or `pip install torch`."
+        )
+    if hold_out is not None and not 0 <= hold_out < 1:
+        raise InputError(f"--hold-out is a share, at least 0 and below 1, but it is {hold_out}.")
+    if out.exists():
+        raise InputError(f"{out} exists, and a model is never overwritten. Choose another --out.")
+    data_steps(request.architecture, request.link)
+    data, shape = open_training_data(request, track)
+    pool = _training_pool(data, recordings, hold_out, request.seed, track)
+    log.info(
+        f"Training on {count_samples(len(pool.indices), pool.blocks, data.description)}: {shape.classes} classes, "
+        f"{shape.width} × {shape.height} pixels as {shape.inputs:,} inputs, {shape.step_us:,} µs a step."
+    )
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make {out.parent}: {error.strerror}. Choose another --out.") from error
+
+    from testbed.networks.training import Trainer
+
+    epochs = request.training.epochs
+    trainer = Trainer(
+        data, np.sort(pool.indices), marks(pool.hashes), shape, request.link, request.training, request.seed
+    )
+    checkpoint, accuracy = out.with_name(f"{out.name}.checkpoint"), None
+    if checkpoint.exists():
+        _restore(trainer, checkpoint)
+        log.info(f"Carrying on from epoch {trainer.epoch} of {checkpoint}.")
+    while trainer.epoch < epochs:
+        accuracy = statistics.fmean(
+            track(trainer.run_epoch(), trainer.batches, f"Epoch {trainer.epoch + 1} of {epochs}")
+        )
+        _save(trainer, checkpoint)
+        log.info(f"Top-1 on the training samples: {accuracy:.1%}.")
+    write_whole(out, trainer.model().to_bytes())
+    checkpoint.unlink()
+    return Trained(
+        model=out, samples=len(pool.indices), epochs=epochs, accuracy=accuracy, device=str(trainer.device)
+    )
+
+
+def _training_pool(
+    data: Dataset, recordings: tuple[int, int] | None, hold_out: float | None, seed: int, track: Track
+) -> Pool:
+    first, last = recordings or (-np.inf, np.inf)
+    pool = unseen(
+        data, np.zeros(0, np.uint64), track, np.flatnonzero((first <= data.numbers) & (data.numbers <= last))
+    )
+    if not len(pool.indices):
+        raise InputError(f"None of the {data.description} is numbered {first} to {last}. Check --recordings.")
+    share = (0 if recordings else HOLD_OUT) if hold_out is None else hold_out
+    kept = np.sort(pool.split(math.ceil(pool.blocks * (1 - share)), generator(seed, Stream.SPLIT, 1))[0])
+    log.info(f"Holding out {len(data.labels) - len(kept):,} samples, for calibration.")
+    return replace(pool, indices=pool.indices[kept], hashes=pool.hashes[kept])
+
+
+def _save(trainer: "Trainer", checkpoint: Path) -> None:
+    import torch
+
+    with whole_file(checkpoint) as file:
+        torch.save(trainer.state() | {"start": trainer.start.digest()}, file)
+
+
+def _restore(trainer: "Trainer", checkpoint: Path) -> None:
+    import torch
+
+    try:
+        state = torch.load(checkpoint, map_location=trainer.device, weights_only=True)
+    except (OSError, EOFError, RuntimeError, pickle.UnpicklingError) as error:
+        raise InputError(f"{checkpoint} is damaged. Delete it to train from the start.") from error
+    # The starting model records the data, the settings and the seed.
+    if state.get("start") != trainer.start.digest():
+        raise InputError(
+            f"{checkpoint} is from other data or settings. Give the same ones, or choose another --out."
+        )
+    trainer.restore(state)

@@ -1,0 +1,105 @@
+"""A finished run, opened by a command that builds on its certificate."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from host.bench_file import override
+from host.config import Config
+from host.progress import log
+from host.runs.records import Certificate, Plan
+from host.runs.run import CERTIFICATE, SAMPLES, Run
+from host.wording import count_samples
+from testbed.batches import Track
+from testbed.data.dataset import Dataset
+from testbed.data.selection import Pool, marks, unseen
+from testbed.errors import InputError
+from testbed.link.channel import channel_digest
+from testbed.networks.model import Model
+
+
+@dataclass(frozen=True)
+class Finished:
+    """A run and one of its certificates, which is in the file `name`."""
+
+    folder: Run
+    name: str
+    config: Config
+    plan: Plan
+    certificate: Certificate
+
+    @classmethod
+    def open(cls, run: str | Path) -> "Finished":
+        """From a run's folder, or one of its certificate files. Says if it is incomplete, damaged or too new."""
+        path = Path(run)
+        folder, name = (
+            (Run.existing(path.parent), path.name) if path.is_file() else (Run.existing(path), CERTIFICATE)
+        )
+        if not path.is_dir() and not path.match("certificate*.json"):
+            raise InputError(f"{path} is not a certificate. Give the run's folder, {folder.path}.")
+        config = folder.config()
+        if not folder.has(CERTIFICATE):
+            raise InputError(
+                f"{folder.path} is incomplete: it has no certificate yet. "
+                f"Finish it with: {folder.resume_command}"
+            )
+        finished = cls(folder, name, config, folder.plan(), folder.read(name, Certificate))
+        if not finished._follows_plan():
+            raise finished.damaged("it does not follow from this run's plan")
+        return finished
+
+    def damaged(self, reason: str, name: str | None = None) -> InputError:
+        return InputError(
+            f"{self.folder.path / (name or self.name)} is damaged ({reason}). Restore it from a copy of the run."
+        )
+
+    def bench_config(self, settings: dict[str, Any]) -> Config:
+        """The run's own bench, with `settings` laid over it."""
+        if "model" in settings:
+            raise InputError("A run's thresholds belong to its own model. Calibrate the other model first.")
+        return override(self.config.model_dump(), settings | {"keep_iq": False})
+
+    def covers(self, config: Config, radio: dict[str, Any]) -> bool:
+        """Whether a bench, whose radio describes itself as `radio`, is the one that was certified."""
+        keys = "radio", "channel", "link", "virtual_pluto", "gnuradio"
+        same_channel = channel_digest(config.channel) == self.plan.digests["channel"]
+        return (
+            same_channel
+            and radio == self.folder.radio()
+            and all(getattr(config, key) == getattr(self.config, key) for key in keys)
+        )
+
+    def unseen_samples(self, data: Dataset, model: Model, wanted: int | None, track: Track) -> Pool:
+        """All samples of `data` that neither the model nor the run has seen."""
+        used = self.folder.read_arrays(SAMPLES)
+        pool = unseen(
+            data, np.concatenate([model.trained_on, marks(used["hashes"]), used["twin_fingerprints"]]), track
+        )
+        counted = (
+            f"{count_samples(len(pool.indices), pool.blocks, data.description)} are unseen, leaving out "
+            f"{pool.seen:,} used in training or calibration and {pool.duplicates:,} duplicates"
+        )
+        if pool.blocks < (wanted or 1):
+            raise InputError(
+                f"Only {counted}. Bring other recordings with --data{', or lower --samples' * bool(wanted)}."
+            )
+        log.info(f"{counted}.")
+        return pool
+
+    def _follows_plan(self) -> bool:
+        certificate, plan = self.certificate, self.plan
+        fixed = ["method", "delta"] + ["alpha", "gamma"] * (self.name == CERTIFICATE)
+        tested, planned = [verdict.thresholds for verdict in certificate.tested], plan.candidates
+        passed = [verdict.thresholds for verdict in certificate.tested if verdict.passed]
+        return (
+            all(getattr(certificate, key) == getattr(self.config, key) for key in fixed)
+            and (certificate.model, certificate.samples) == (plan.digests["model"], plan.samples)
+            and 0 < len(tested) <= len(planned)
+            and all(
+                (one.sense, one.wake, one.stop) == (other.sense, other.wake, other.stop)
+                for one, other in zip(tested, planned, strict=False)
+            )
+            and certificate.certified == (certificate.thresholds in passed)
+        )
