@@ -96,7 +96,7 @@ class Outcomes(NamedTuple):
             samples=len(missed),
             errors=missed.sum().item(),
             energy=float(block_means(self.energy, blocks).mean()),
-            set_size=float(block_means(sets @ np.ones(sets.shape[1]), blocks).mean()),
+            set_size=_mean_size(sets, blocks),
             accuracy=float(block_means(right, blocks).mean()),
             wake_ups=dict(zip(WAKE_UPS, shares.tolist(), strict=True)),
         )
@@ -104,4 +104,14 @@ class Outcomes(NamedTuple):
     def trial(self, labels: np.ndarray, gamma: float, blocks: np.ndarray | None = None) -> Trial:
         """These outcomes as the statistics see them: the λd that each sample needs, and what a λd costs."""
         needed = self.scores[np.arange(len(labels)), labels] + TIE_MARGIN
-        return Trial(needed, lambda decide: self.measure(labels, decide, blocks).objective(gamma), blocks)
+        energy = float(block_means(self.energy, blocks).mean())
+
+        def objective(decide: float) -> float:
+            return energy + gamma * _mean_size(prediction_sets(self.scores, decide), blocks)
+
+        return Trial(needed, objective, blocks)
+
+
+def _mean_size(sets: np.ndarray, blocks: np.ndarray | None) -> float:
+    # Several times faster than `sum` along a short axis.
+    return float(block_means(np.einsum("sc->s", sets, dtype=np.int64), blocks).mean())

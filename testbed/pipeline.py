@@ -13,7 +13,7 @@ from testbed.link.gating import NOT_FOUND, Gate, gate, implied_pilots, judge_wak
 from testbed.link.sensing import cusum, observe, start_steps
 from testbed.link.signals import Capture, Pulses
 from testbed.link.waveform import data_steps, modulate
-from testbed.networks.hypernetwork import Hypernetwork
+from testbed.networks.hypernetwork import Hypernetwork, Rake
 from testbed.networks.model import Model
 from testbed.outcomes import Outcomes, Thresholds
 from testbed.protocols import Npu, Radio
@@ -72,7 +72,7 @@ class Pipeline:
 
     def __init__(self, model: Model, link: LinkSettings, npu: Npu) -> None:
         self.model, self.link, self._npu = model, link, npu
-        self._hypernetwork = Hypernetwork(model)
+        self.hypernetwork = Hypernetwork(model)
         self._data_steps = data_steps(model.shape, link)
 
     def transmit(
@@ -102,9 +102,9 @@ class Pipeline:
         wanted = implied_pilots(wake, lowest_wake, shape.pilot_steps, self.link)
         return wake, pilot_trace(chips, self.model.hops, shape, wanted)
 
-    def decode(self, chips: np.ndarray, frames: np.ndarray, pilots: np.ndarray, limit: int) -> np.ndarray:
-        """Output spikes, bool [frame, step, class], for up to `limit` steps of data after these `pilots`."""
-        return self._npu.decode(*self._hypernetwork.decoder_inputs(chips, frames, pilots, limit))
+    def decode(self, chips: np.ndarray, rake: Rake, limit: int) -> np.ndarray:
+        """Output spikes, bool [frame, step, class], for up to `limit` steps of data after the pilots."""
+        return self._npu.decode(*self.hypernetwork.decoder_inputs(chips, rake, limit))
 
     def receive(self, capture: Capture, wake: np.ndarray, stop: np.ndarray) -> Reception:
         """Wake, decode and score `capture` for each λw in `wake` and each ascending λe in `stop`."""
@@ -119,13 +119,15 @@ class Pipeline:
         # Without pilots the decoder gets the default scale factors, under which it stays silent.
         counts = np.zeros((len(stop), len(frames), shape.classes), np.int16)
         steps, undecided = np.zeros(counts.shape[:2], np.int64), np.flatnonzero(found)
+        rake = self.hypernetwork.rake(chips, frames[found], pilots[found])
         # Most frames stop early, so only those that have not are decoded to the end.
         for limit in (FIRST_LOOK, link.frame_steps) if 2 * stop[-1] <= FIRST_LOOK else (link.frame_steps,):
-            spikes = self.decode(chips, frames[undecided], pilots[undecided], limit)
+            spikes = self.decode(chips, rake, limit)
             seen = np.minimum(lengths[undecided], limit)
             counts[:, undecided], steps[:, undecided] = count_spikes(spikes, seen, stop)
-            if not len(undecided := undecided[steps[-1, undecided] == limit]):
+            if not (going_on := steps[-1, undecided] == limit).any():
                 break
+            undecided, rake = undecided[going_on], rake.only(going_on)
         scores = log_loss(counts)
         scores[:, capture.lost[frames]] = np.nan
         return Reception(gated, decodings, scores, steps + found * shape.pilot_steps)

@@ -58,7 +58,8 @@ def follow(pipeline: Pipeline, example: Example, row: int, thresholds: Threshold
     spikes = np.zeros((link.frame_steps, shape.classes), np.int64)
     if found:
         on[pilots : pilots + listening] = True
-        decoded = pipeline.decode(capture.chips, np.array([0]), np.array([pilots]), link.frame_steps)[0]
+        rake = pipeline.hypernetwork.rake(capture.chips, np.array([0]), np.array([pilots]))
+        decoded = pipeline.decode(capture.chips, rake, link.frame_steps)[0]
         spikes[pilots + shape.pilot_steps : pilots + listening] = decoded[: listening - shape.pilot_steps]
 
     pulses = example.pulses[own[0]]

@@ -1,5 +1,7 @@
 """From pilots to scale factors (16), and their use on the received fingers (17), in integers."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from testbed.kernels import kernel
@@ -10,6 +12,22 @@ from testbed.networks.products import add_product, pack, round_up
 from testbed.networks.vectors import LANES
 
 i16, i32 = np.int16, np.int32
+
+
+class Rake(NamedTuple):
+    """Receivers for some `frames` of a capture, set by the pilots that start at `pilot_steps`.
+
+    fingers: int16 [frame, tx antenna, rx antenna, finger and I/Q], the first layer's factors.
+    gains: int16 [frame, hidden neuron], the second's. Both are in units of `GAIN_UNIT`.
+    """
+
+    frames: np.ndarray
+    pilot_steps: np.ndarray
+    fingers: np.ndarray
+    gains: np.ndarray
+
+    def only(self, kept: np.ndarray) -> "Rake":
+        return Rake(*(field[kept] for field in self))
 
 
 class Hypernetwork:
@@ -25,13 +43,10 @@ class Hypernetwork:
             weights = model.weights[name]
             self._layers[name] = pack(weights, round_up(len(weights), LANES)), shift
 
-    def factors(self, pilots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Equation (16), from int8 `pilots` [frame, rx antenna, pilot chip, I/Q].
-
-        Returns, in units of `GAIN_UNIT`, the first layer's factors, int16 [frame, tx antenna, rx antenna,
-        finger, I/Q], and the second's, int16 [frame, hidden neuron].
-        """
+    def rake(self, chips: np.ndarray, frames: np.ndarray, pilot_steps: np.ndarray) -> Rake:
+        """Equation (16), for `frames` of a capture's `chips`."""
         shape = self._model.shape
+        pilots = pilot_windows(chips, frames, pilot_steps, shape)[1:].swapaxes(0, 1)
         count, (*hidden, last) = shape.finger_values, hyper_layers(shape)
         flat = active = np.zeros((len(pilots), round_up(shape.pilot_values, LANES)), i16)
         flat[:, : shape.pilot_values] = pilots.reshape(len(pilots), shape.pilot_values)
@@ -41,23 +56,23 @@ class Hypernetwork:
         estimate = _layer(flat, *self._layers["estimator"])
         fingers = _clipped(estimate[:, :count] + correction[:, :count], -FACTOR_LIMIT, FACTOR_LIMIT)
         gains = _clipped(GAIN_UNIT + correction[:, count : count + shape.decoder_hidden], 0, FACTOR_LIMIT)
-        return fingers.reshape(len(pilots), shape.tx_antennas, shape.rx_antennas, shape.fingers, 2), gains
+        fingers = fingers.reshape(len(frames), shape.tx_antennas, shape.rx_antennas, 2 * shape.fingers)
+        return Rake(frames, pilot_steps, fingers, gains)
 
     def decoder_inputs(
-        self, chips: np.ndarray, frames: np.ndarray, pilot_steps: np.ndarray, steps: int | None = None
+        self, chips: np.ndarray, rake: Rake, steps: int | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The arguments of `Npu.decode` for `frames` of a capture's `chips`, with pilots at `pilot_steps`.
+        """Equation (17): the arguments of `Npu.decode`.
 
         Step 0 is the first step of data. Steps past the frame's end are zero. `steps` keeps only the first.
         """
         shape = self._model.shape
-        per_step = shape.chips_per_step
-        fingers, gains = self.factors(pilot_windows(chips, frames, pilot_steps, shape)[1:].swapaxes(0, 1))
-        hops = hop_sequence(self._model.hops, shape.pilot_steps, chips.shape[2] // per_step)
-        fingers = fingers.reshape(*fingers.shape[:3], 2 * shape.fingers)
+        per_step, pilots = shape.chips_per_step, shape.pilot_steps
+        hops = hop_sequence(self._model.hops, pilots, chips.shape[2] // per_step)[pilots:][:steps]
         values = chips.reshape(*chips.shape[:2], 2 * chips.shape[2])
-        first = pilot_steps + shape.pilot_steps
-        return _combine(values, frames, first, fingers, hops[shape.pilot_steps :][:steps], per_step), gains
+        return _combine(
+            values, rake.frames, rake.pilot_steps + pilots, rake.fingers, hops, per_step
+        ), rake.gains
 
 
 @kernel

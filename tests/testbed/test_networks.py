@@ -36,7 +36,9 @@ def test_training_computes_the_engines_spikes(seed):
     )
     lanes, echoes = (propagate(pulses, channel, np.random.default_rng(9)) for channel in (noisy, clean))
     chips = digitise(lanes, frames < 0).chips
-    expected = engine.decode(*Hypernetwork(model).decoder_inputs(chips, frames, 0 * frames + pilot_lag(link)))
+    hypernetwork = Hypernetwork(model)
+    rake = hypernetwork.rake(chips, frames, 0 * frames + pilot_lag(link))
+    expected = engine.decode(*hypernetwork.decoder_inputs(chips, rake))
 
     def from_pilots(values):
         return torch.tensor(np.moveaxis(values[:, 1:, pilot_lag(link) * shape.chips_per_step :], 2, 0).copy())
@@ -62,15 +64,16 @@ def test_no_result_depends_on_the_batch():
     dense, chips = rng.random((11, 18, 60)) < 0.2, rng.integers(-127, 128, (11, 3, 240, 2), np.int8)
 
     def run(frames):
-        decoded = engine.decode(*hypernetwork.decoder_inputs(chips, frames, frames))
+        decoded = engine.decode(*hypernetwork.decoder_inputs(chips, hypernetwork.rake(chips, frames, frames)))
         return np.concatenate([engine.encode(spike_trains(dense[frames])), decoded], axis=2)
 
     assert np.array_equal(run(np.arange(11)), np.concatenate([run(np.array([frame])) for frame in range(11)]))
 
 
 def test_silent_pilots_give_default_factors_that_pass_nothing():
-    fingers, gains = Hypernetwork(load_model("nmnist")).factors(np.zeros((1, 2, 64, 2), np.int8))
-    assert not fingers.any() and (gains == 64).all()
+    silence, first = np.zeros((1, 3, 64, 2), np.int8), np.array([0])
+    rake = Hypernetwork(load_model("nmnist")).rake(silence, first, first)
+    assert not rake.fingers.any() and (rake.gains == 64).all()
 
 
 def test_a_model_survives_its_file():

@@ -37,7 +37,8 @@ def live_receiver(chips, thresholds, link):
     heard, on, expected, pilots, counts = np.zeros_like(chips[None]), set(), set(), None, np.zeros(10)
 
     def decoded():
-        return ENGINE.decode(*HYPERNETWORK.decoder_inputs(heard, np.array([0]), np.array([pilots])))[0]
+        rake = HYPERNETWORK.rake(heard, np.array([0]), np.array([pilots]))
+        return ENGINE.decode(*HYPERNETWORK.decoder_inputs(heard, rake))[0]
 
     energy = 0
     for step in range(60):
