@@ -55,9 +55,13 @@ def _as_trained(model: Any) -> dict[str, Any]:
     return {name: trained[name] for name in SENSOR_SETTINGS & trained.keys()}
 
 
+def shipped_benches() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(Path(hw_configs.__file__).parent.glob("*.toml"))}
+
+
 def read_bench(bench: str | Path) -> dict[str, Any]:
     """The tables of a shipped bench or a bench file, not yet checked."""
-    shipped = {path.stem: path for path in sorted(Path(hw_configs.__file__).parent.glob("*.toml"))}
+    shipped = shipped_benches()
     path = shipped.get(str(bench), Path(bench))
     try:
         if path.stat().st_size > MAX_FILE_BYTES:

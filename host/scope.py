@@ -4,7 +4,7 @@ from typing import Any
 
 from host.config import Config
 from host.runs.records import Plan
-from host.wording import count_samples
+from host.wording import count_samples, some_of
 from testbed.link.channel import NAMES
 from testbed.settings import ChannelSettings
 
@@ -29,8 +29,8 @@ def describe_link(channel: ChannelSettings, radio: dict[str, Any]) -> str:
     )
 
 
-def describe_scope(config: Config, radio: dict[str, Any], plan: Plan, shared: bool) -> str:
-    """The link, what the promise extends to, and what it does not."""
+def describe_scope(config: Config, radio: dict[str, Any], plan: Plan, absent: list[str], shared: bool) -> str:
+    """The link, what the promise extends to, and what it does not. No sample of the `absent` classes was sent."""
     if config.channel.name == "none":
         channels = "the channel states met while calibrating, and no others"
     elif config.channel.name.startswith("tdl-"):
@@ -50,6 +50,13 @@ def describe_scope(config: Config, radio: dict[str, Any], plan: Plan, shared: bo
         f"and these link settings, for independent samples like the {sent} that were sent. "
         f"It holds on average over {unit}, not for each class or each channel."
     )
+    if absent:
+        scope += f" No sample of class {some_of(absent)} was sent, so it does not cover data that has any."
+    if config.data is not None and not plan.left_out["trained_on"]:
+        scope += (
+            " None of the model's training samples was recognised in this data. The promise is void if it holds "
+            "edited copies of them."
+        )
     if config.radio == "gnuradio":
         scope += (
             " Whatever the flowgraph did, emulated or real, is counted here as the path and the receiver's own "

@@ -14,6 +14,10 @@ def count_samples(samples: int, blocks: int, data: str) -> str:
     return f"{samples:,} {data}" if samples == blocks else f"{samples:,} clips of {blocks:,} {data}"
 
 
+def some_of(names: list[str], most: int = 12) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
 def promise(certificate: Certificate) -> str:
     share, confidence = percent(1 - certificate.alpha), percent(1 - certificate.delta)
     where = (

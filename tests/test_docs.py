@@ -34,9 +34,23 @@ def test_links_lead_somewhere(page):
             ]
 
 
-def test_the_api_pages_examples_run(tmp_path, monkeypatch, capsys):
+@pytest.mark.parametrize(
+    ("page", "expected"),
+    [
+        ("api", "(?s)decide=.*Certified.setting=40"),
+        ("framing", "20, 3, 1920. False False"),
+        ("lava", "5, 60, 10"),
+    ],
+)
+def test_a_pages_python_runs(tmp_path, monkeypatch, capsys, page, expected):
     monkeypatch.chdir(tmp_path)
-    for example in re.findall(r"```python\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.DOTALL):
+    for example in re.findall(r"```python\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.DOTALL):
         exec(example, {})
-    printed = capsys.readouterr().out
-    assert "decide=" in printed and "Certified(setting=40" in printed
+    assert re.search(expected, capsys.readouterr().out)
+
+
+def test_the_files_that_the_manual_names_exist():
+    named = re.findall(
+        r"(?<![\w/.])(?:testbed|host|drivers|lava_models|examples|benchmarks|tests)/[a-z_/.]*[a-z/]", MANUAL
+    )
+    assert len(named) > 20 and not [name for name in named if not (ROOT / name).exists()]

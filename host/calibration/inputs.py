@@ -15,7 +15,9 @@ from testbed.batches import Stream, Track, generator
 from testbed.calibration.blocks import betting
 from testbed.calibration.bounds import PValue, binomial, hoeffding, require_samples
 from testbed.data.dataset import Dataset
+from testbed.data.kinship import refuse_edited_copies, refuse_undeclared_clips
 from testbed.data.selection import Pool, unseen
+from testbed.data.survey import poor_fit
 from testbed.errors import InputError
 from testbed.link.channel import link_channel
 from testbed.link.waveform import data_steps, wake_code
@@ -52,6 +54,10 @@ def check_inputs(config: Config, track: Track, supplies: Supplies = FRESH) -> In
 
     data = supplies.data(config.data, "Train", model.shape, config.clips, track)
     pool = unseen(data, model.trained_on, track)
+    refuse_edited_copies(data, pool, model.header.training, model.shape)
+    refuse_undeclared_clips(data, model.shape)
+    if remark := poor_fit(data, model.shape, config.link):
+        log.info(remark)
     usable = pool.blocks
     counted = (
         f"{count_samples(len(pool.indices), usable, data.description)} are usable, leaving out {pool.seen:,} "
@@ -70,7 +76,13 @@ def check_inputs(config: Config, track: Track, supplies: Supplies = FRESH) -> In
         )
     log.info(f"{counted}.")
     on_air, others = pool.split(samples, generator(config.seed, Stream.SPLIT))
-    require_enough(config, samples, len(on_air), config.shortlist)
+    try:
+        require_enough(config, samples, len(on_air), config.shortlist)
+    except InputError as error:
+        raise InputError(
+            f"Of {usable:,} that are usable, the twin takes {usable - samples:,}. {error} "
+            "Training with a larger --hold-out leaves more."
+        ) from error
     return Inputs(model, data, pool, on_air, others[-config.twin_samples :], supplies)
 
 

@@ -10,6 +10,7 @@ from host.runs.records import Joules, Record
 from host.scope import describe_link
 from testbed.batches import Stream, Track, generator, untracked
 from testbed.calibration.blocks import block_numbers
+from testbed.calibration.bounds import is_surely_above
 from testbed.data.dataset import BLOCK
 from testbed.live import send_live
 
@@ -33,6 +34,7 @@ class Evaluation(Record):
     calibrated_on: str
     certified: bool
     certified_link: bool
+    above_alpha: bool = False  # By more than chance explains.
 
 
 def evaluate(
@@ -82,4 +84,5 @@ def evaluate(
         calibrated_on=finished.plan.data,
         certified=certificate.certified,
         certified_link=finished.covers(config, radio),
+        above_alpha=is_surely_above(measured.errors, measured.samples, certificate.alpha),
     )

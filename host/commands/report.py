@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from host.files import write_whole
+from host.progress import log
 from host.reporting import answers, candidates, frame
-from host.reporting.charts import Chart, styled
+from host.reporting.charts import Chart, can_draw, styled
 from host.reporting.evidence import Evidence, gather
 from host.reporting.page import render_page
 from host.runs.finished import Finished
@@ -63,6 +64,8 @@ def report(
         except OSError as error:
             raise InputError(f"Cannot make the folder {folder}: {error.strerror}. Choose another.") from error
 
+    if figures is not None and format != "svg" and not can_draw("".join(evidence.class_names)):
+        log.warning("The figures' font lacks letters of the classes' names. --format svg shows them all.")
     saved: list[Path] = []
     with styled():
         charts = {draw.__name__: chart for draw in CHARTS if (chart := draw(evidence))}

@@ -15,10 +15,12 @@ from host.datasets import open_training_data
 from host.files import whole_file, write_whole
 from host.progress import log
 from host.runs.records import Record
-from host.wording import count_samples
+from host.wording import count_samples, some_of
 from testbed.batches import Stream, Track, generator, untracked
 from testbed.data.dataset import Dataset
+from testbed.data.kinship import refuse_undeclared_clips, training_record
 from testbed.data.selection import Pool, marks, unseen
+from testbed.data.survey import poor_fit
 from testbed.errors import InputError
 from testbed.link.waveform import data_steps
 
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
     from testbed.networks.training import Trainer
 
 HOLD_OUT = 0.2  # N-MNIST's share in the paper.
+USEFUL_HOLD_OUT = 200  # At the default α, enough for the twin and a test that allows a few errors.
 
 
 class Trained(Record):
@@ -66,10 +69,14 @@ def train(
         raise InputError(f"{out} exists, and a model is never overwritten. Choose another --out.")
     data_steps(request.architecture, request.link)
     data, shape = open_training_data(request, track)
+    refuse_undeclared_clips(data, shape)
+    if remark := poor_fit(data, shape, request.link):
+        log.info(remark)
     pool = _training_pool(data, recordings, hold_out, request.seed, track)
     log.info(
-        f"Training on {count_samples(len(pool.indices), pool.blocks, data.description)}: {shape.classes} classes, "
-        f"{shape.width} × {shape.height} pixels as {shape.inputs:,} inputs, {shape.step_us:,} µs a step."
+        f"Training on {count_samples(len(pool.indices), pool.blocks, data.description)}: "
+        f"{shape.width} × {shape.height} pixels as {shape.inputs:,} inputs, {shape.step_us:,} µs a step, "
+        f"and {shape.classes} classes: {some_of(shape.class_list)}."
     )
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
@@ -92,7 +99,9 @@ def train(
         )
         _save(trainer, checkpoint)
         log.info(f"Top-1 on the training samples: {accuracy:.1%}.")
-    write_whole(out, trainer.model().to_bytes())
+    model = trainer.model()
+    record = model.header.training | training_record(data, pool.indices, shape)
+    write_whole(out, replace(model, header=model.header.model_copy(update={"training": record})).to_bytes())
     checkpoint.unlink()
     return Trained(
         model=out, samples=len(pool.indices), epochs=epochs, accuracy=accuracy, device=str(trainer.device)
@@ -109,8 +118,14 @@ def _training_pool(
     if not len(pool.indices):
         raise InputError(f"None of the {data.description} is numbered {first} to {last}. Check --recordings.")
     share = (0 if recordings else HOLD_OUT) if hold_out is None else hold_out
-    kept = np.sort(pool.split(math.ceil(pool.blocks * (1 - share)), generator(seed, Stream.SPLIT, 1))[0])
+    blocks = math.ceil(pool.blocks * (1 - share))
+    kept = np.sort(pool.split(blocks, generator(seed, Stream.SPLIT, 1))[0])
     log.info(f"Holding out {len(data.labels) - len(kept):,} samples, for calibration.")
+    if 0 < pool.blocks - blocks < USEFUL_HOLD_OUT:
+        log.info(
+            f"That is {pool.blocks - blocks:,} recordings, and a useful certificate takes {USEFUL_HOLD_OUT} or more. "
+            "Raise --hold-out, or plan to calibrate on new recordings."
+        )
     return replace(pool, indices=pool.indices[kept], hashes=pool.hashes[kept])
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import matplotlib as mpl
+from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -56,8 +57,7 @@ class Chart:
         """The same run always gives the same bytes."""
         picture = io.BytesIO()
         with warnings.catch_warnings():
-            if kind == "svg":  # Its text stays text, so the reader's fonts serve.
-                warnings.filterwarnings("ignore", "Glyph .* missing")
+            warnings.filterwarnings("ignore", "Glyph .* missing")  # `host.commands.report` says it once.
             self.figure.savefig(picture, format=kind, metadata=UNDATED.get(kind), dpi=200)
         return picture.getvalue()
 
@@ -69,6 +69,12 @@ def styled() -> Iterator[None]:
         mpl.rcdefaults()
         mpl.rcParams.update(STYLE)
         yield
+
+
+def can_draw(text: str) -> bool:
+    """Whether the figures' own font has every letter. Text in an SVG stays text, so the reader's fonts serve."""
+    font = font_manager.get_font(font_manager.findfont(STYLE["font.sans-serif"][0]))
+    return all(font.get_char_index(ord(letter)) for letter in text)
 
 
 def panels(

@@ -34,9 +34,8 @@ class Finished:
     def open(cls, run: str | Path) -> "Finished":
         """From a run's folder, or one of its certificate files. Says if it is incomplete, damaged or too new."""
         path = Path(run)
-        folder, name = (
-            (Run.existing(path.parent), path.name) if path.is_file() else (Run.existing(path), CERTIFICATE)
-        )
+        is_file = path.is_file() or (path.match("certificate*.json") and not path.is_dir())
+        folder, name = (Run.existing(path.parent), path.name) if is_file else (Run.existing(path), CERTIFICATE)
         if not path.is_dir() and not path.match("certificate*.json"):
             raise InputError(f"{path} is not a certificate. Give the run's folder, {folder.path}.")
         config = folder.config()
@@ -45,6 +44,8 @@ class Finished:
                 f"{folder.path} is incomplete: it has no certificate yet. "
                 f"Finish it with: {folder.resume_command}"
             )
+        if not folder.has(name):
+            raise InputError(f"There is no {path}. Make it with: {folder.resume_command} --alpha A --gamma G")
         finished = cls(folder, name, config, folder.plan(), folder.read(name, Certificate))
         if not finished._follows_plan():
             raise finished.damaged("it does not follow from this run's plan")

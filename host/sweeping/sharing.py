@@ -68,7 +68,7 @@ class _Fingerprinted:
 
     def __init__(self, data: Dataset) -> None:
         self._data, self.description = data, data.description
-        self.labels, self.numbers = data.labels, data.numbers
+        self.labels, self.numbers, self.series = data.labels, data.numbers, data.series
         self._hashes = np.zeros((len(data.labels), len(COLUMNS)), np.uint64)
         self._known = np.zeros(len(data.labels), bool)
 

@@ -78,6 +78,12 @@ def summarise_evaluation(result: "Evaluation") -> str:
         verdict = "The run certified nothing, so these are the thresholds that never wake."
     elif not result.certified_link:
         verdict = "This is not the certified link, so the promise does not apply."
+    elif result.above_alpha:
+        verdict = (
+            f"NOT KEPT on these samples: chance does not explain a loss so far above {percent(result.alpha)}. "
+            f"Either they differ from the {result.calibrated_on} that were calibrated on, or those were not "
+            "independent and unseen, as clips of one recording and edited training samples are not."
+        )
     else:
         verdict = (
             f"At most {percent(result.alpha)} missed, for samples like the {result.calibrated_on} that were "

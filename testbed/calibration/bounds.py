@@ -8,12 +8,13 @@ import functools
 import math
 from collections.abc import Callable
 
-from scipy.special import betainc
+from scipy.special import betainc, rel_entr
 
 from testbed.errors import InputError
 
 PValue = Callable[[int, int, float], float]
 MOST_SAMPLES = 10**15
+SURE = 1_000
 
 
 def hoeffding(errors: int, samples: int, alpha: float) -> float:
@@ -24,6 +25,16 @@ def hoeffding(errors: int, samples: int, alpha: float) -> float:
 def binomial(errors: int, samples: int, alpha: float) -> float:
     """The exact p-value for a risk above α under a 0-1 loss: BinomialCDF(errors; samples, α)."""
     return float(betainc(samples - errors, errors + 1, 1 - alpha)) if errors < samples else 1.0
+
+
+def is_surely_above(errors: float, samples: int, alpha: float) -> bool:
+    """Whether a risk of α gives so many errors less than once in `SURE` times. Errors may be means of blocks.
+
+    The Chernoff bound holds for any independent losses between 0 and 1.
+    """
+    loss = errors / samples
+    divergence = rel_entr(loss, alpha) + rel_entr(1 - loss, 1 - alpha)
+    return bool(loss > alpha and samples * divergence > math.log(SURE))
 
 
 @functools.lru_cache

@@ -18,11 +18,13 @@ class Dataset(Protocol):
     description: what the recordings are, for summaries and certificates.
     labels: int64 [recording].
     numbers: int64 [recording], each one's number in its source, or -1.
+    series: [recording], a file's name with # for that number. Empty where its recording is known.
     """
 
     description: str
     labels: np.ndarray
     numbers: np.ndarray
+    series: list[str]
 
     def read(self, indices: np.ndarray) -> Events:
         """The events of these recordings."""

@@ -29,6 +29,7 @@ class Digits:
             own = (np.arange(len(file["labels"])) % TEST_EVERY == 0) == (part == "Test")
             self.labels = file["labels"][own].astype(np.int64)
             self.numbers = file["numbers"][own].astype(np.int64)
+            self.series = [""] * len(self.labels)
             self._images, self._fingerprints = file["images"][own], file["fingerprints"][own]
 
     def read(self, indices: np.ndarray) -> Events:

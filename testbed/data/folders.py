@@ -3,6 +3,7 @@
 A folder inside a class holds clips of one recording. Without Train and Test, a fifth of the recordings are Test.
 """
 
+import logging
 import zlib
 from itertools import takewhile
 from pathlib import Path
@@ -15,6 +16,9 @@ from testbed.errors import InputError
 
 PARTS = {"train": "Train", "training": "Train", "test": "Test", "testing": "Test"}
 TEST_EVERY = 5
+LITTER = "/", "thumbs.db", "desktop.ini"  # A zip archive lists its folders too.
+
+log = logging.getLogger("testbed")
 
 
 class Entry(NamedTuple):
@@ -37,6 +41,9 @@ def list_part(root: Path, part: Part) -> Listing:
     source, has_parts = _find(root, part)
     tree = Tree(source)
     paths = [name.split("/") for name in tree.names if name.lower().endswith(SUFFIXES)]
+    others = [name for name in tree.names if not name.lower().endswith((*SUFFIXES, *LITTER))]
+    if paths and others:
+        log.info(f"Passing over {len(others):,} files of other kinds, such as {tree.path(others[-1])}.")
     depth = _shared_folders(paths)  # Becomes the level of the classes.
     if has_parts:  # A single class is no wrapping, but the part's own name once more is.
         depth = max((level + 1 for level in range(depth) if _has_parts_at(paths, level)), default=0)

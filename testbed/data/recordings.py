@@ -19,6 +19,7 @@ SURVEY = 200  # Recordings looked at to see whether they fill the model's sensor
 LEAST_FILL = 0.6  # which takes this share of its width or height.
 FEW_EVENTS = 4
 MAX_CLIPS = 5_000_000
+LAST_NUMBER = re.compile(r"(\d+)\D*$", re.ASCII)
 
 
 class Recordings:
@@ -33,8 +34,11 @@ class Recordings:
         if shape.clips.cut_us and source.spool:
             self._cut(source.spool, shape.clips.cut_us)
         self.labels = _class_numbers(source, shape)[self._entries]
-        numbers = (re.search(r"(?:^|[/ ])(\d{1,9})(?:\.\w+)?$", name[-20:]) for name in source.names)
-        self.numbers = np.array([int(match[1]) if match else -1 for match in numbers])[self._entries]
+        numbers, series = zip(*map(_numbered, source.names), strict=True)
+        self.numbers = np.array(numbers)[self._entries]
+        self.series = [
+            "" if shape.clips.cut_us or source.recordings[entry] else series[entry] for entry in self._entries
+        ]
 
     def read(self, indices: np.ndarray) -> Events:
         shape, raw = self._shape, self._raw(indices)
@@ -111,7 +115,17 @@ class Recordings:
 
 def class_name(label: str) -> str:
     """One spelling of a class: `03` is `3`, and an accent is the same however a file system stores it."""
+    if any("\ud800" <= letter <= "\udfff" for letter in label):
+        raise InputError(f"The name of the class {label!a} is not UTF-8. Rename its folder.")
     return str(int(label)) if label.isdecimal() else unicodedata.normalize("NFC", label)
+
+
+def _numbered(path: str) -> tuple[int, str]:
+    """The last number in a file's name, or -1, and the name with # in its place."""
+    name = path.rpartition("/")[2]
+    if not (match := LAST_NUMBER.search(name.rpartition(".")[0] or name)):
+        return -1, ""
+    return int(match[1][-18:]), f"{name[: match.start(1)]}#{name[match.end(1) :]}"
 
 
 def _class_numbers(source: Source, shape: Architecture) -> np.ndarray:

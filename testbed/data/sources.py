@@ -109,8 +109,13 @@ def _recording(entry: Entry, pattern: str | None, tree: Tree) -> str:
     if pattern is None:
         return entry.recording
     match = re.search(pattern, PurePosixPath(entry.name).name)
-    if not (name := match and match[match.lastindex or 0]):
+    if not match or not (name := match[last := match.lastindex or 0]):
         raise InputError(
-            f"recording_pattern {pattern!r} finds no name in {tree.path(entry.name)}. Correct either one."
+            f"recording_pattern '{pattern}' finds no name in {tree.path(entry.name)}. Correct either one."
+        )
+    if any(0 <= match.start(group) < match.start(last) for group in range(1, last)):
+        raise InputError(
+            f"recording_pattern '{pattern}' has several groups, so the recording's name is unclear. Put one "
+            "pair of brackets around that name, and write any other as (?:…)."
         )
     return name

@@ -1,13 +1,16 @@
-"""What training takes from the data, where the bench file is silent."""
+"""What the data is like: the sizes that training takes from it, and how well it fills a frame."""
 
 import numpy as np
 
 from testbed.batches import LARGEST_BATCH, Track, map_batches
+from testbed.data.dataset import Dataset
 from testbed.data.raw import extents
 from testbed.data.recordings import class_name
 from testbed.data.sources import Source
 from testbed.errors import InputError
-from testbed.settings import Architecture
+from testbed.settings import Architecture, LinkSettings
+
+FIT_SAMPLES = 15
 
 
 def survey(
@@ -39,6 +42,20 @@ def survey(
         # N-MNIST's recordings run a little over their three saccades, which the usual step covers exactly.
         "step_us": usual if abs(step_us - usual) < usual / 10 else step_us,
     }
+
+
+def poor_fit(data: Dataset, shape: Architecture, link: LinkSettings) -> str | None:
+    """A remark if typical samples are far longer, shorter or emptier than a frame's signal."""
+    indices = np.linspace(0, len(data.labels) - 1, FIT_SAMPLES, dtype=int)
+    times = (data.read(index[None]).times for index in indices)
+    events, duration = np.median([(len(own), own.max(initial=0)) for own in times], axis=0)
+    window = link.signal_steps * shape.step_us
+    lasts = f"A typical sample lasts {duration / 1e3:,.4g} ms, and a frame shows {window / 1e3:,.4g} ms."
+    if events < link.signal_steps:
+        return f"A typical sample has only {events:,.0f} events. Check that t, start_us and cut_us are in µs."
+    if duration > 2 * window:
+        return f"{lasts} The rest is unused: to use it, set clips.cut_us."
+    return f"{lasts} Check that t is in µs." if duration < window / 4 else None
 
 
 def _refuse_strays(sizes: np.ndarray, source: Source) -> None:

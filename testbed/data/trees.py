@@ -2,6 +2,7 @@
 
 import os
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 
 from testbed.archives import DAMAGE
@@ -18,7 +19,10 @@ class Tree:
         self.root = root
         try:
             self.archive = zipfile.ZipFile(root) if root.is_file() else None
-            names = self.archive.namelist() if self.archive else _names_below(root)
+            self._members = (
+                {_member_name(info): info for info in self.archive.infolist()} if self.archive else {}
+            )
+            names = list(self._members) if self.archive else _names_below(root)
         except DAMAGE as error:
             raise InputError(f"Cannot read {root}: {error}. Give a folder or a whole zip file.") from error
         _require_few(names, root)
@@ -32,8 +36,8 @@ class Tree:
         path = self.path(name)
         try:
             if self.archive:
-                size = self.archive.getinfo(name).file_size
-                content = self.archive.read(name) if size <= limit else b""
+                size = self._members[name].file_size
+                content = self.archive.read(self._members[name]) if size <= limit else b""
             else:
                 # Bare descriptors: file objects would double the time for 60,000 small files.
                 file = os.open(path, os.O_RDONLY)
@@ -53,6 +57,14 @@ class Tree:
 
 def is_hidden(name: str) -> bool:
     return name.startswith(".") or name == "__MACOSX"
+
+
+def _member_name(info: zipfile.ZipInfo) -> str:
+    """macOS and `zip` write UTF-8 without saying so, and some Windows tools write backslashes."""
+    name = info.filename
+    with suppress(UnicodeError):
+        name = name.encode("cp437").decode()
+    return name.replace("\\", "/")
 
 
 def _names_below(root: Path) -> list[str]:

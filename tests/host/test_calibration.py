@@ -8,7 +8,7 @@ import pytest
 import host
 from host.bench_file import load_config
 from host.runs.run import Run
-from host.terminal.summaries import summarise_certificate
+from host.terminal.summaries import summarise_certificate, summarise_evaluation
 from testbed.calibration.bounds import allowed_errors, binomial
 from testbed.data.digits import Digits
 from testbed.errors import InputError
@@ -221,3 +221,26 @@ def test_nmnist_calibration_leaves_out_the_shipped_models_recordings(tmp_path):
     assert not ((numbers > 6000) & (numbers <= 54_000)).any()
     measured = host.evaluate(tmp_path)
     assert measured.loss < 0.06 and measured.set_size < 1.6 and measured.energy < 15
+
+
+def test_the_scope_names_a_class_that_was_not_sent_and_data_in_which_no_training_sample_was_met(
+    finished, recordings, tmp_path, caplog
+):
+    root = shutil.copytree(recordings, tmp_path / "data")
+    for file in root.glob("Train/7/*"):
+        file.rename(file.with_suffix(".hdf5"))
+    with caplog.at_level("INFO", "testbed"):
+        scope = host.calibrate(out=tmp_path / "run", data=root, npu="native").certificate.scope
+    assert "No sample of class 7 was sent" in scope and "edited copies" in scope
+    assert "files of other kinds, such as" in caplog.text
+    assert "No sample" not in finished.certificate.scope and "edited" not in finished.certificate.scope
+
+
+def test_evaluate_says_when_chance_cannot_explain_the_loss(finished, recordings, tmp_path):
+    root = shutil.copytree(recordings, tmp_path / "data")
+    assert not host.evaluate(finished.run, data=root).above_alpha
+    for label in range(4):
+        for file in root.glob(f"Test/{label}/*"):
+            file.rename(root / "Test/9" / file.name)
+    result = host.evaluate(finished.run, data=root)
+    assert result.above_alpha and "NOT KEPT" in summarise_evaluation(result)

@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -110,3 +111,18 @@ def test_export_writes_a_runs_networks_and_says_what_is_missing(finished, tmp_pa
     result = CliRunner().invoke(main, ["export", str(finished.run), "--nir", str(tmp_path)])
     assert "NIR cannot carry:\n- " in result.stdout
     assert sorted(path.name for path in tmp_path.iterdir()) == ["decoder.nir", "encoder.nir"]
+
+
+def test_examples_are_those_of_the_checkout_and_never_replace_a_file(tmp_path):
+    (tmp_path / "examples").mkdir()
+    (tmp_path / "examples/sweep.toml").write_text("mine")
+    written = strict_json(run_testbed("examples", "--json", cwd=tmp_path).stdout)["files"]
+    root = Path(__file__).parents[2]
+    expected = {
+        str(file.relative_to(root)) for file in (*root.glob("examples/*.*"), *root.glob("hw_configs/*.toml"))
+    }
+    assert set(written) == expected - {"examples/sweep.toml"}
+    assert (tmp_path / "examples/sweep.toml").read_text() == "mine"
+    assert (tmp_path / "hw_configs/loopback.toml").read_bytes() == (
+        root / "hw_configs/loopback.toml"
+    ).read_bytes()

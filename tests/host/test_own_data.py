@@ -61,6 +61,11 @@ def test_the_report_names_the_classes_and_counts_recordings(calibrated, tmp_path
     assert "spikes_class_二" in table(tmp_path, "timeline")[0]
 
 
+def test_letters_that_a_figure_cannot_draw_get_one_message(calibrated, tmp_path, caplog, recwarn):
+    host.report(calibrated.run, tmp_path, format="png")
+    assert caplog.text.count("font lacks") == 1 and not recwarn
+
+
 def test_the_monitor_draws_recordings_evenly_as_the_certificate_counts_them(calibrated):
     """Half of the clips are errors, and all of those are of one recording."""
     state = host.monitor(calibrated.run, frames=500, radio="sim")

@@ -204,3 +204,8 @@ def test_bad_input_gets_one_message(run, monkeypatch, arguments, message):
     monkeypatch.chdir(run)
     result = CliRunner().invoke(main, ["report", *arguments.split()])
     assert result.exit_code == 2 and message in result.stderr.splitlines()[-1]
+
+
+def test_a_certificate_that_was_never_made_is_named(finished):
+    with pytest.raises(InputError, match=r"There is no .*certificate-alpha0.3-gamma1.0.json. Make it with"):
+        host.report(finished.run / "certificate-alpha0.3-gamma1.0.json")

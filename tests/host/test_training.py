@@ -6,6 +6,7 @@ import pytest
 import host
 from testbed.errors import InputError
 from testbed.networks.model import load_model
+from tests.recordings import write_part
 
 torch = pytest.importorskip("torch", reason="needs torch: uv sync --extra train")
 torch.set_num_threads(1)  # These networks are tiny, and torch's threads crawl on a busy machine.
@@ -27,6 +28,9 @@ def test_a_task_of_another_size_is_trained_calibrated_and_evaluated_in_blocks(tm
     with pytest.raises(InputError, match="never overwritten"):
         host.train(trained.model, **TINY)
 
+    cut_otherwise = {"clips": {"cut_us": 190_000}, "model": trained.model, "data": tmp_path / "data"}
+    assert host.calibrate(out=tmp_path / "recut", plan_only=True, **cut_otherwise).plan.left_out["trained_on"]
+
     # No bench file: the model remembers how clips are cut.
     bench = {"data": tmp_path / "data", "model": trained.model, "npu": "native", "alpha": 0.2}
     for method in ("replay", "paper"):
@@ -39,6 +43,15 @@ def test_a_task_of_another_size_is_trained_calibrated_and_evaluated_in_blocks(tm
     assert host.evaluate(tmp_path / "replay").set_size < 2
     with pytest.raises(InputError, match="30 recordings cannot certify"):
         host.calibrate(out=tmp_path / "few", samples=30, **bench)
+
+
+def test_a_trained_model_knows_its_samples_once_they_are_trimmed(tmp_path):
+    root = write_part(tmp_path / "data", "Train", 150)
+    model = host.train(tmp_path / "model.npz", data=root, **TINY).model
+    for file in root.glob("Train/*/*"):
+        file.write_bytes(file.read_bytes()[:-50])
+    with pytest.raises(InputError, match="edited copy"):
+        host.calibrate(data=root, model=model, out=tmp_path / "run")
 
 
 def test_interrupted_training_carries_on_to_the_same_model(tmp_path):

@@ -1,6 +1,7 @@
 """One recording reads the same in every format, and anything else is refused by name."""
 
 import io
+import re
 import shutil
 import zipfile
 
@@ -13,8 +14,9 @@ from testbed.batches import untracked
 from testbed.data.formats import SUFFIXES, decode_file
 from testbed.data.selection import marks, unseen
 from testbed.data.sources import given_source
+from testbed.data.survey import poor_fit
 from testbed.errors import InputError
-from testbed.settings import Architecture, Clips
+from testbed.settings import Architecture, Clips, LinkSettings
 from tests.recordings import encode, open_folder
 
 SHAPE = {"width": 50, "height": 40, "classes": 2, "class_names": ("café", "thé")}
@@ -127,6 +129,39 @@ def test_a_compressed_file_past_the_limit_is_refused_unread(tmp_path):
         archive.writestr("3/huge.bin", bytes(10_000_000))
     with pytest.raises(InputError, match=r"huge.bin is over the limit"):
         open_folder(tmp_path, "Train")
+
+
+@pytest.mark.parametrize(("encoding", "slash"), [("utf-8", "/"), ("cp437", "/"), ("cp437", "\\")])
+def test_a_zip_that_does_not_say_how_its_names_are_written_is_read(tmp_path, encoding, slash):
+    name = "café".encode(encoding)
+    stand_in = "Q" * len(name)
+    with zipfile.ZipFile(file := tmp_path / "Train.zip", "w") as archive:
+        archive.writestr(f"Train{slash}{stand_in}{slash}one.npy", saved(recording(0), ".npy", None))
+    file.write_bytes(file.read_bytes().replace(stand_in.encode(), name))
+    assert len(open_folder(tmp_path, "Train", **SHAPE).read(np.array([0])).times) == 300
+
+
+def test_a_class_whose_name_is_not_utf8_is_refused_before_training(tmp_path):
+    for name in ("caf\udce9", "thé"):
+        write(tmp_path / "Train" / name / "one.npy", recording(0))
+    with pytest.raises(InputError, match="not UTF-8"):
+        open_training_data(load_config(None, {"data": tmp_path}), untracked)
+
+
+@pytest.mark.parametrize(
+    ("count", "duration", "remark"),
+    [
+        (300, 300_000, "^None$"),
+        (300, 2_000_000, "2,000 ms.* 300 ms.*cut_us"),
+        (100, 300, "t is in µs"),
+        (5, 300_000, "5 events"),
+    ],
+)
+def test_samples_that_fill_a_frame_poorly_are_remarked_on(count, duration, remark):
+    events, shape = recording(0, count, duration), Architecture(**SHAPE)
+    events["t"][-1] = duration
+    data = open_data(given_source([(events, "thé")]), "Train", shape)
+    assert re.search(remark, str(poor_fit(data, shape, LinkSettings())))
 
 
 def test_deep_files_are_read_and_a_link_in_a_circle_is_named(tmp_path):

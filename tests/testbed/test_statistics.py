@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy.stats import binomtest
+from scipy.stats import binom, binomtest
 
 from testbed.calibration import Trial, calibrate_by_replay, calibrate_in_sequence
 from testbed.calibration.blocks import betting
-from testbed.calibration.bounds import allowed_errors, binomial, hoeffding, samples_needed
+from testbed.calibration.bounds import allowed_errors, binomial, hoeffding, is_surely_above, samples_needed
 from testbed.calibration.pareto import pareto_front
 from testbed.calibration.replay import certify
 from testbed.calibration.sequence import choose_in_sequence
@@ -146,3 +146,9 @@ def test_an_on_air_function_cannot_drop_samples():
         calibrate_by_replay([1], lambda _: short, lambda *_: [short], **limits)
     with pytest.raises(InputError, match="100 booleans"):
         calibrate_in_sequence([1], lambda _: (0, 0), lambda *_: (np.zeros(99), 0), **limits)
+
+
+@pytest.mark.parametrize(("samples", "alpha"), [(20, 0.1), (450, 0.1), (5_000, 0.2), (100, 0.9)])
+def test_a_kept_promise_is_seldom_called_broken_and_a_far_higher_loss_is(samples, alpha):
+    first = next(errors for errors in range(samples + 1) if is_surely_above(errors, samples, alpha))
+    assert 1e-5 < binom.sf(first - 1, samples, alpha) < 1e-3
