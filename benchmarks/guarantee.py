@@ -18,9 +18,8 @@ from scipy.stats import binomtest
 from host.bench_file import load_config
 from host.datasets import open_data
 from testbed.batches import LARGEST_BATCH, generator, map_batches, untracked
-from testbed.calibration.bounds import allowed_errors, binomial
 from testbed.calibration.replay import certify, cheapest
-from testbed.candidates import fine_grid, replay_settings
+from testbed.candidates import fine_grid, replay_level, replay_settings
 from testbed.data.selection import unseen
 from testbed.link.channel import link_channel
 from testbed.networks.engine import Engine
@@ -57,15 +56,13 @@ def tabulate(config, samples, draws):
     pool = generator(config.seed).permutation(unseen(data, model.trained_on).indices)
     for_twin, population = np.split(pool, [min(config.twin_samples, len(pool) // 2)])
     twin = Twin(model, config.link, config.twin_channel, data, for_twin, config.seed)
-    level = allowed_errors(binomial, samples, config.alpha, config.delta / config.shortlist) / samples
+    level = replay_level(samples, config.alpha, config.delta, config.shortlist)
     settings = replay_settings(
         twin, twin.estimate(fine_grid(model.shape.classes)), config.gamma, level, config.shortlist
     )
 
-    pipeline, radio = (
-        Pipeline(model, config.link, Engine(model)),
-        SimRadio(link_channel(config.channel, model.shape)),
-    )
+    pipeline = Pipeline(model, config.link, Engine(model))
+    radio = SimRadio(link_channel(config.channel, model.shape))
     sense, rows = np.array([setting.sense for setting in settings]), np.tile(population, draws)
 
     def send(number, batch):

@@ -89,12 +89,8 @@ class SnnTorchLink:
         )
 
     def decode(self, lanes, on):
-        shape, steps, count, rows = (
-            self.shape,
-            self.link.frame_steps,
-            len(lanes),
-            torch.arange(len(lanes))[:, None],
-        )
+        shape, steps, count = self.shape, self.link.frame_steps, len(lanes)
+        rows = torch.arange(count)[:, None]
         by_step = (
             torch.view_as_real(lanes).reshape(count, shape.rx_antennas, steps, -1, 2).transpose(1, 2)
             * CHIP_UNIT

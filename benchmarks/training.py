@@ -20,6 +20,13 @@ from testbed.networks.training import Trainer
 from testbed.settings import Architecture, ChannelSettings, LinkSettings, TrainingSettings
 
 WARM_UP = 3
+SIZES = (
+    {},
+    {"encoder_hidden": 150},
+    {"encoder_hidden": 1_500, "decoder_hidden": 400},
+    {"step_us": 1_000},  # Only the first 40 ms of a recording: sparse.
+    {"downsample": 3, "encoder_hidden": 128, "hyper_hidden": (100,)},  # Small, and dense.
+)
 
 
 def plain_steps(trainer, data, link, size):
@@ -52,8 +59,8 @@ def seconds_per_step(steps, count):
 def main(data, steps):
     torch.set_num_threads(thread_count())
     link, settings = LinkSettings(), TrainingSettings()
-    for hidden in (600, 150):
-        shape = Architecture(encoder_hidden=hidden)
+    for sizes in SIZES:
+        shape = Architecture(**sizes)
         recordings = open_data(data, "Train", shape)
         trainer = Trainer(
             recordings, np.arange(len(recordings.labels)), np.zeros(0, np.uint64), shape, link, settings, 0
@@ -61,7 +68,8 @@ def main(data, steps):
         ours = seconds_per_step(trainer.run_epoch(), steps)
         theirs = seconds_per_step(plain_steps(trainer, recordings, link, settings.batch_size), steps)
         rates = f"{settings.batch_size / ours:,.0f} recordings/s against {settings.batch_size / theirs:,.0f}"
-        print(f"Encoder {shape.inputs}-{hidden}: {rates}: {theirs / ours:.1f}x")
+        network = f"Encoder {shape.inputs}-{shape.encoder_hidden}, steps of {shape.step_us:,} µs"
+        print(f"{network}: {rates}: {theirs / ours:.1f}x")
 
 
 if __name__ == "__main__":

@@ -28,10 +28,11 @@ def open_data(
     """
     if data is None:
         return _digits(part, shape)
-    if clips:
-        shape = shape.model_copy(
-            update={"clips": shape.clips.model_copy(update=clips.model_dump(exclude_none=True))}
-        )
+    inherited = shape.clips.model_dump()
+    # That files are independent was said of the training set, and need not hold for this data.
+    inherited["recording_pattern"] = shape.clips.recording_pattern or None
+    given = clips.model_dump(exclude_none=True) if clips else {}
+    shape = shape.model_copy(update={"clips": Clips(**inherited | given)})
     return Recordings(_source(data, part, shape.clips, track), shape)
 
 

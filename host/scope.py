@@ -2,10 +2,13 @@
 
 from typing import Any
 
+import numpy as np
+
 from host.config import Config
 from host.runs.records import Plan
 from host.wording import count_samples, some_of
 from testbed.link.channel import NAMES
+from testbed.networks.model import Model
 from testbed.settings import ChannelSettings
 
 
@@ -29,8 +32,10 @@ def describe_link(channel: ChannelSettings, radio: dict[str, Any]) -> str:
     )
 
 
-def describe_scope(config: Config, radio: dict[str, Any], plan: Plan, absent: list[str], shared: bool) -> str:
-    """The link, what the promise extends to, and what it does not. No sample of the `absent` classes was sent."""
+def describe_scope(
+    config: Config, radio: dict[str, Any], plan: Plan, model: Model, labels: np.ndarray, shared: bool
+) -> str:
+    """The link, what the promise extends to, and what it does not. `labels` are those of the samples that were sent."""
     if config.channel.name == "none":
         channels = "the channel states met while calibrating, and no others"
     elif config.channel.name.startswith("tdl-"):
@@ -50,12 +55,13 @@ def describe_scope(config: Config, radio: dict[str, Any], plan: Plan, absent: li
         f"and these link settings, for independent samples like the {sent} that were sent. "
         f"It holds on average over {unit}, not for each class or each channel."
     )
-    if absent:
+    if absent := [name for label, name in enumerate(model.shape.class_list) if label not in labels]:
         scope += f" No sample of class {some_of(absent)} was sent, so it does not cover data that has any."
-    if config.data is not None and not plan.left_out["trained_on"]:
+    met, trained = plan.left_out["trained_on"], model.header.training.get("samples", 0)
+    if config.data is not None and met < trained:
         scope += (
-            " None of the model's training samples was recognised in this data. The promise is void if it holds "
-            "edited copies of them."
+            f" Of the model's {trained:,} training samples, {met:,} were recognised in this data. The promise is "
+            "void if it holds edited copies of others."
         )
     if config.radio == "gnuradio":
         scope += (

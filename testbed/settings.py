@@ -24,7 +24,7 @@ class Clips(Settings):
 
     cut_us: int | None = Field(None, ge=1, le=2_000_000_000, description="Cut each file into clips this long")
     recording_pattern: str | None = Field(
-        None, description="A regular expression that finds the recording's name in a clip's file name"
+        None, description="A regular expression that finds the recording's name in a clip's file name, or ''"
     )
 
     @model_validator(mode="after")

@@ -32,8 +32,6 @@ def certify_plan(
     bench, best = run.bench(), None if chosen is None else results[chosen]
     every_class = Averages(loss=0, energy=0, set_size=sender.model.shape.classes)
     measured = Averages.of(best.measured) if best else every_class
-    sent_labels = set(sender.labels.tolist())
-    absent = [name for label, name in enumerate(sender.model.shape.class_list) if label not in sent_labels]
     spent = plan.twin_seconds + sender.seconds
     discarded = sum(resend.frames for resend in run.resends())
     return Certificate(
@@ -49,7 +47,7 @@ def certify_plan(
         frames_on_air=sender.frames + discarded,
         radio=config.radio,
         npu=bench.npu,
-        scope=describe_scope(config, bench.radio, plan, absent, shared),
+        scope=describe_scope(config, bench.radio, plan, sender.model, sender.labels, shared),
         seconds={
             "twin": plan.twin_seconds,
             "on_air": sender.seconds,

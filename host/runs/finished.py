@@ -35,7 +35,9 @@ class Finished:
         """From a run's folder, or one of its certificate files. Says if it is incomplete, damaged or too new."""
         path = Path(run)
         is_file = path.is_file() or (path.match("certificate*.json") and not path.is_dir())
-        folder, name = (Run.existing(path.parent), path.name) if is_file else (Run.existing(path), CERTIFICATE)
+        folder, name = (
+            (Run.existing(path.parent), path.name) if is_file else (Run.existing(path), CERTIFICATE)
+        )
         if not path.is_dir() and not path.match("certificate*.json"):
             raise InputError(f"{path} is not a certificate. Give the run's folder, {folder.path}.")
         config = folder.config()

@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from host.config import Config
+from host.config import GIVEN_DATA, Config
 from host.runs.folder import RecordFolder, holds_files
 from host.runs.records import BenchRecord, Places, Plan, Request, Resend, Resends
 from testbed.errors import InputError
@@ -49,7 +49,12 @@ class Run(RecordFolder):
 
     def remember_places(self, config: Config) -> None:
         """Store where `config` has the data and equipment, if they have moved."""
-        if (places := Places.of(config)) != Places.of(self.config()):
+        places, before = Places.of(config), Places.of(self.config())
+        if (
+            places.data == GIVEN_DATA
+        ):  # A program's samples have no place, and the earlier one may still serve.
+            places = places.model_copy(update={"data": before.data})
+        if places != before:
             self.write(PLACES, places)
 
     def plan(self) -> Plan:

@@ -18,7 +18,7 @@ class Dataset(Protocol):
     description: what the recordings are, for summaries and certificates.
     labels: int64 [recording].
     numbers: int64 [recording], each one's number in its source, or -1.
-    series: [recording], a file's name with # for that number. Empty where its recording is known.
+    series: [recording], a file's name with # for that number, once a file. Empty where its recording is known.
     """
 
     description: str

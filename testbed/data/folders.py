@@ -11,12 +11,13 @@ from typing import NamedTuple
 
 from testbed.data.dataset import Part
 from testbed.data.formats import SUFFIXES
-from testbed.data.trees import Tree, is_hidden
+from testbed.data.trees import Tree
 from testbed.errors import InputError
 
 PARTS = {"train": "Train", "training": "Train", "test": "Test", "testing": "Test"}
 TEST_EVERY = 5
 LITTER = "/", "thumbs.db", "desktop.ini"  # A zip archive lists its folders too.
+LITTER_FOLDERS = "__MACOSX", ".ipynb_checkpoints", ".git", ".Trashes"
 
 log = logging.getLogger("testbed")
 
@@ -96,7 +97,9 @@ def _find(root: Path, part: Part) -> tuple[Path, bool]:
     inside = list(root.glob("*"))
     # Given one part, look beside it for the other, unless it is a root that is merely called so.
     is_part = _part_at(root) and {*map(_part_at, inside)} <= {None, _part_at(root)}
-    deeper = [path for path in (*root.glob("*/*.zip"), *root.glob("*/*/")) if not is_hidden(path.parent.name)]
+    deeper = [
+        path for path in (*root.glob("*/*.zip"), *root.glob("*/*/")) if path.parent.name not in LITTER_FOLDERS
+    ]
     for level in ([root], list(root.parent.glob("*"))) if is_part else (inside, deeper):
         parts = {path: _part_at(path) for path in sorted(level)}
         found = [path for path in parts if parts[path] == part]

@@ -18,10 +18,11 @@ WITNESSES = 1_000
 CLIP_PAIRS = 200
 FEWEST_PAIRS = 10
 CHANCE = 1e-6  # That strangers look as alike.
-COPY_CORRELATION, CLIP_CORRELATION = 0.8, 0.5
+LEAST_CORRELATION = 0.5
 FEWEST_SERIES = 3  # In one class. Two are more likely an original and its copies.
 DISTINCTIVE_SIZES = 5  # So many different sizes of class do not recur by design.
-CLIP_WORDS = re.compile("clip|chunk|segment|slice", re.IGNORECASE)
+CLIP_WORDS = re.compile(r"(?<![a-z])(clip|chunk|segment|slice)[ _-]?[#\d]", re.IGNORECASE)
+ONLY = -1  # The rank of a sample that alone has its class and number.
 
 
 def training_record(data: Dataset, trained: np.ndarray, shape: Architecture) -> dict[str, Any]:
@@ -37,23 +38,18 @@ def training_record(data: Dataset, trained: np.ndarray, shape: Architecture) -> 
 
 def refuse_edited_copies(data: Dataset, pool: Pool, record: dict[str, Any], shape: Architecture) -> None:
     """`pool` is what seems unseen of `data`, and `record` a model's `header.training`."""
-    if "witnesses" not in record or pool.seen >= record["samples"]:
+    if "witnesses" not in record:
         return
-    sizes, places = np.bincount(data.labels).tolist(), _places(data)
+    sizes = np.bincount(data.labels).tolist()
     same_sizes = sizes == record["class_sizes"] and len(set(sizes)) >= DISTINCTIVE_SIZES
-    stored = {tuple(witness[:3]): witness[3:] for witness in record["witnesses"]}
-    namesakes = np.array([index for index in pool.indices if places[index] in stored], np.int64)
-    originals = np.array([stored[places[index]] for index in namesakes])
-
     if same_sizes and 2 * pool.seen < record["samples"]:
-        evidence = "Each class has exactly as many as the training set had"
-    elif _alike(originals, _traits(data, namesakes, shape), data.labels[namesakes], COPY_CORRELATION):
-        evidence = "They resemble the training samples of the same numbers"
+        evidence = f"Each class has exactly as many as in training, yet only {pool.seen:,} are recognised"
+    elif _resemble_witnesses(data, pool.indices, record["witnesses"], shape):
+        evidence = "Those that seem new resemble the training samples of the same numbers"
     else:
         return
     raise InputError(
-        f"The {data.description} appear to be an edited copy of the model's training set. {evidence}, yet "
-        f"{record['samples'] - pool.seen:,} of its {record['samples']:,} samples are not there as they were. Such "
+        f"The {data.description} appear to hold edited copies of the model's training samples. {evidence}. Such "
         "copies would pass for unseen, and make the certificate wrong. Give the data as it was in training, "
         "train on it as it is now, or give only recordings that were not trained on."
     )
@@ -74,23 +70,44 @@ def refuse_undeclared_clips(data: Dataset, shape: Architecture) -> None:
     pairs = pairs[:: -(-len(pairs) // CLIP_PAIRS)]
     # Exact copies count once as it is.
     first, second = pairs[[len(set(data.identify(pair)[:, FINGERPRINT])) > 1 for pair in pairs]].T
-    name = next(name for label, name in series if per_class[label] >= FEWEST_SERIES)
-    if CLIP_WORDS.search(name) or _alike(
-        _traits(data, first, shape), _traits(data, second, shape), data.labels[first], CLIP_CORRELATION
-    ):
+    names = [name for label, name in series if per_class[label] >= FEWEST_SERIES]
+    called_clips = list(filter(CLIP_WORDS.search, names))
+    if called_clips or _alike(_traits(data, first, shape), _traits(data, second, shape), data.labels[first]):
         raise InputError(
-            f"The {data.description} come in series, such as {name}, whose files look like clips of one recording. "
-            "Counted as independent, they would make the certificate wrong. Under [clips] in a bench file, set "
-            r"recording_pattern to find the recording's name, as '(take\d+)_' does in take3_clip7.npy. If every "
-            "file is a recording of its own, set it to '.+'."
+            f"The {data.description} come in series, such as {(called_clips or names)[0]}, whose files look "
+            "like clips of one recording. Counted as independent, they would make the certificate wrong. Under "
+            r"[clips] in a bench file, set recording_pattern to find the recording's name, as '(take\d+)_' does "
+            "in take3_clip7.npy. If every file is a recording of its own, set it to ''."
         )
 
 
+def _resemble_witnesses(
+    data: Dataset, indices: np.ndarray, witnesses: list[list], shape: Architecture
+) -> bool:
+    stored = {tuple(witness[:3]): witness[3:] for witness in witnesses}
+    indices = indices[np.isin(data.numbers[indices], [number for _, number, _ in stored])]
+    places = _places(data) if len(indices) else []
+    namesakes, originals, groups = [], [], []
+    for index in indices:
+        label, number, rank = places[index]
+        # Where numbers recur, as those of clips do, they may go with the traits by design.
+        for place, group in (
+            ((label, number, ONLY), f"{label}"),
+            ((label, number, max(rank, 0)), f"{label} {number}"),
+        ):
+            if place in stored:
+                namesakes.append(index)
+                originals.append(stored[place])
+                groups.append(group)
+    return _alike(np.array(originals), _traits(data, np.array(namesakes), shape), np.array(groups))
+
+
 def _places(data: Dataset) -> list[tuple[int, int, int]]:
-    """Each sample's class, its number, and how many before it share both. Editing its events changes none."""
-    places, met = [], Counter[tuple[int, int]]()
-    for key in zip(data.labels.tolist(), data.numbers.tolist(), strict=True):
-        places.append((*key, met[key]))
+    """Each sample's class, its number, and its rank among those that share both. Editing its events changes none."""
+    keys = list(zip(data.labels.tolist(), data.numbers.tolist(), strict=True))
+    places, total, met = [], Counter(keys), Counter[tuple[int, int]]()
+    for key in keys:
+        places.append((*key, met[key] if total[key] > 1 else ONLY))
         met[key] += 1
     return places
 
@@ -108,17 +125,17 @@ def _traits(data: Dataset, indices: np.ndarray, shape: Architecture) -> np.ndarr
     return traits
 
 
-def _alike(first: np.ndarray, second: np.ndarray, labels: np.ndarray, least: float) -> bool:
-    """Whether any trait of these pairs, each [pair, trait], has a rank correlation above `least` within classes."""
-    _, classes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
-    if len(labels) - len(sizes) < FEWEST_PAIRS:
+def _alike(first: np.ndarray, second: np.ndarray, groups: np.ndarray) -> bool:
+    """Whether any trait of these pairs, each [pair, trait], is correlated in rank within their `groups` [pair]."""
+    _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    if len(groups) - len(sizes) < FEWEST_PAIRS:
         return False
     from scipy.stats import spearmanr  # Slow to import, and seldom needed.
 
     for sides in zip(first.T, second.T, strict=True):
-        a, b = ((side - (np.bincount(classes, side) / sizes)[classes]).round(6) for side in sides)
+        a, b = ((side - (np.bincount(groups, side) / sizes)[groups]).round(6) for side in sides)
         if a.any() and b.any():
             correlation, chance = spearmanr(a, b)
-            if correlation > least and chance < CHANCE:
+            if correlation > LEAST_CORRELATION and chance < CHANCE:
                 return True
     return False

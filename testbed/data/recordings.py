@@ -36,9 +36,12 @@ class Recordings:
         self.labels = _class_numbers(source, shape)[self._entries]
         numbers, series = zip(*map(_numbered, source.names), strict=True)
         self.numbers = np.array(numbers)[self._entries]
-        self.series = [
-            "" if shape.clips.cut_us or source.recordings[entry] else series[entry] for entry in self._entries
-        ]
+        self.series = [""] * len(self._entries)
+        if shape.clips.recording_pattern is None:
+            for entry, first_clip in enumerate(
+                np.searchsorted(self._entries, np.arange(len(series))).tolist()
+            ):
+                self.series[first_clip] = "" if source.recordings[entry] else series[entry]
 
     def read(self, indices: np.ndarray) -> Events:
         shape, raw = self._shape, self._raw(indices)

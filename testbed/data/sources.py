@@ -106,7 +106,7 @@ def given_source(samples: Any) -> Source:
 
 
 def _recording(entry: Entry, pattern: str | None, tree: Tree) -> str:
-    if pattern is None:
+    if not pattern:
         return entry.recording
     match = re.search(pattern, PurePosixPath(entry.name).name)
     if not match or not (name := match[last := match.lastindex or 0]):

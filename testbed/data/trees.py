@@ -26,7 +26,7 @@ class Tree:
         except DAMAGE as error:
             raise InputError(f"Cannot read {root}: {error}. Give a folder or a whole zip file.") from error
         _require_few(names, root)
-        self.names = sorted(name for name in names if not any(map(is_hidden, name.split("/"))))
+        self.names = sorted(name for name in names if not any(map(_is_hidden, name.split("/"))))
 
     def path(self, name: str) -> str:
         return f"{self.root}/{name}"
@@ -55,7 +55,7 @@ class Tree:
         return content
 
 
-def is_hidden(name: str) -> bool:
+def _is_hidden(name: str) -> bool:
     return name.startswith(".") or name == "__MACOSX"
 
 
@@ -75,7 +75,7 @@ def _names_below(root: Path) -> list[str]:
             raise InputError(
                 f"{parent} is over the limit of {MAX_DEPTH} folders deep. Does a link lead in a circle?"
             )
-        folders[:] = [name for name in folders if not is_hidden(name)]
+        folders[:] = [name for name in folders if not _is_hidden(name)]
         prefix = "".join(f"{name}/" for name in below)
         names += (prefix + file for file in files)
         _require_few(names, root)

@@ -223,7 +223,7 @@ def test_nmnist_calibration_leaves_out_the_shipped_models_recordings(tmp_path):
     assert measured.loss < 0.06 and measured.set_size < 1.6 and measured.energy < 15
 
 
-def test_the_scope_names_a_class_that_was_not_sent_and_data_in_which_no_training_sample_was_met(
+def test_the_scope_names_a_class_that_was_not_sent_and_training_samples_that_were_not_met(
     finished, recordings, tmp_path, caplog
 ):
     root = shutil.copytree(recordings, tmp_path / "data")
@@ -231,7 +231,7 @@ def test_the_scope_names_a_class_that_was_not_sent_and_data_in_which_no_training
         file.rename(file.with_suffix(".hdf5"))
     with caplog.at_level("INFO", "testbed"):
         scope = host.calibrate(out=tmp_path / "run", data=root, npu="native").certificate.scope
-    assert "No sample of class 7 was sent" in scope and "edited copies" in scope
+    assert "No sample of class 7 was sent" in scope and "48,000 training samples, 0 were" in scope
     assert "files of other kinds, such as" in caplog.text
     assert "No sample" not in finished.certificate.scope and "edited" not in finished.certificate.scope
 

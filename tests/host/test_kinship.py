@@ -48,8 +48,36 @@ def check_after_training(trained, offered):
 
 @pytest.mark.parametrize("edit", EDITS)
 def test_an_edited_training_set_is_refused(edit):
-    with pytest.raises(InputError, match=r"edited copy .* same numbers"):
+    with pytest.raises(InputError, match=r"edited copies .* same numbers"):
         check_after_training(session(0), [(EDITS[edit](events), label) for events, label in session(0)])
+
+
+def test_edited_copies_beside_their_originals_are_refused(tmp_path):
+    def write(pattern, edit):
+        for number, (events, label) in enumerate(session(0)):
+            (tmp_path / f"Train/{label}").mkdir(parents=True, exist_ok=True)
+            np.save(tmp_path / f"Train/{label}" / pattern.format(number), edit(events))
+        return open_data(str(tmp_path), "Train", SHAPE)
+
+    data, indices = write("rec_{}", np.copy), np.arange(150)
+    record, seen = {"samples": 150} | training_record(data, indices, SHAPE), marks(data.identify(indices))
+    both = write("rec_{}_trimmed", EDITS["end trimmed"])
+    with pytest.raises(InputError, match="edited copies"):
+        refuse_edited_copies(both, unseen(both, seen), record, SHAPE)
+
+
+def test_clips_whose_events_go_with_their_numbers_are_no_copies_in_a_new_session(tmp_path):
+    def growing(name, seed):
+        rng = np.random.default_rng(seed)
+        for take, clip in np.ndindex(30, 5):
+            (folder := tmp_path / f"{name}/Train/{take % 5}/{name}{take}").mkdir(parents=True, exist_ok=True)
+            np.save(folder / f"{clip}", recording(rng, take % 5)[: 50 * clip + rng.integers(20, 40)])
+        return open_data(str(tmp_path / name), "Train", SHAPE)
+
+    old, new = growing("old", 0), growing("new", 1)
+    record = {"samples": 150} | training_record(old, np.arange(150), SHAPE)
+    refuse_edited_copies(new, pool := unseen(new, marks(old.identify(np.arange(150)))), record, SHAPE)
+    assert pool.blocks == 30
 
 
 def test_an_edited_training_set_in_another_order_is_known_by_its_classes_sizes():
@@ -77,7 +105,7 @@ def test_the_shipped_model_knows_nmnist_with_its_last_events_cut(tmp_path):
     for file in real_nmnist().glob("Train/*/0[67]???.bin"):
         (tmp_path / "Train" / file.parent.name).mkdir(parents=True, exist_ok=True)
         (tmp_path / "Train" / file.parent.name / file.name).write_bytes(file.read_bytes()[:-500])
-    with pytest.raises(InputError, match="edited copy"):
+    with pytest.raises(InputError, match="edited copies"):
         host.calibrate(data=tmp_path, out=tmp_path / "run")
 
 
@@ -98,14 +126,21 @@ def test_undeclared_clips_are_refused_until_the_user_says_what_they_are(tmp_path
     root = takes(tmp_path, name, related)
     with pytest.raises(InputError, match=r"series, such as .*#.*recording_pattern"):
         refuse_undeclared_clips(open_data(root, "Train", SHAPE), SHAPE)
-    for pattern, blocks in ((r"\d+", 20), (r"(\D*(\d+)).*", 20), (".+", 120)):
+    for pattern, blocks in ((r"\d+", 20), (r"(\D*(\d+)).*", 20), ("", 120)):
         data = open_data(root, "Train", SHAPE, Clips(recording_pattern=pattern))
         refuse_undeclared_clips(data, SHAPE)
         assert unseen(data, np.zeros(0, np.uint64)).blocks == blocks
 
 
+@pytest.mark.parametrize("trained_with", [Clips(cut_us=100_000), Clips(recording_pattern="")])
+def test_no_setting_that_a_model_remembers_hides_undeclared_clips(tmp_path, trained_with):
+    shape = SHAPE.model_copy(update={"clips": trained_with})
+    with pytest.raises(InputError, match="like clips"):
+        refuse_undeclared_clips(open_data(takes(tmp_path, "r{}_{}", True), "Train", shape, Clips()), shape)
+
+
 def test_series_of_independent_recordings_pass_and_are_numbered(tmp_path):
-    data = open_data(takes(tmp_path, "day{}_trial{:03d}", related=False), "Train", SHAPE)
+    data = open_data(takes(tmp_path, "paperclip{}_trial{:03d}", related=False), "Train", SHAPE)
     refuse_undeclared_clips(data, SHAPE)
     assert data.numbers.tolist() == [*range(6)] * 20
 

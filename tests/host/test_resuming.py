@@ -13,6 +13,8 @@ import pytest
 
 import host
 from host.runs.run import Run
+from testbed.batches import untracked
+from testbed.data.sources import folder_source
 from testbed.errors import InputError
 from testbed.networks.model import load_model
 from tests.host.conftest import QUICK, run_testbed, timeless
@@ -196,6 +198,12 @@ def test_data_that_moved_before_the_plan_is_remembered(recordings, tmp_path):
     (run / "plan.json").unlink()
     host.resume(run, data=root.rename(tmp_path / "elsewhere"), plan_only=True)
     assert host.resume(run).certificate.certified
+
+
+def test_a_programs_samples_do_not_replace_a_runs_path(recordings, tmp_path):
+    run = host.calibrate(out=tmp_path / "run", plan_only=True, data=recordings, npu="native").run
+    source = folder_source(recordings, "Train", None, False, untracked)
+    assert host.resume(run, data=source).certificate.certified and host.evaluate(run).samples == 100
 
 
 def test_other_library_versions_are_named_but_stop_nothing(run, monkeypatch, caplog):

@@ -50,7 +50,7 @@ def test_a_trained_model_knows_its_samples_once_they_are_trimmed(tmp_path):
     model = host.train(tmp_path / "model.npz", data=root, **TINY).model
     for file in root.glob("Train/*/*"):
         file.write_bytes(file.read_bytes()[:-50])
-    with pytest.raises(InputError, match="edited copy"):
+    with pytest.raises(InputError, match="edited copies"):
         host.calibrate(data=root, model=model, out=tmp_path / "run")
 
 
