@@ -40,12 +40,15 @@ def refuse_edited_copies(data: Dataset, pool: Pool, record: dict[str, Any], shap
     """`pool` is what seems unseen of `data`, and `record` a model's `header.training`."""
     if "witnesses" not in record:
         return
+    namesakes, originals, groups = _namesakes(data, pool.indices, record["witnesses"])
     sizes = np.bincount(data.labels).tolist()
     same_sizes = sizes == record["class_sizes"] and len(set(sizes)) >= DISTINCTIVE_SIZES
-    if same_sizes and 2 * pool.seen < record["samples"]:
-        evidence = f"Each class has exactly as many as in training, yet only {pool.seen:,} are recognised"
-    elif _resemble_witnesses(data, pool.indices, record["witnesses"], shape):
+    # New recordings under the old names also give the old sizes, but then the namesakes can be asked.
+    renumbered = 2 * pool.seen < record["samples"] and 2 * len(namesakes) < len(record["witnesses"])
+    if _alike(originals, _traits(data, namesakes, shape), groups):
         evidence = "Those that seem new resemble the training samples of the same numbers"
+    elif same_sizes and renumbered:
+        evidence = f"Each class has exactly as many as in training, yet only {pool.seen:,} are recognised"
     else:
         return
     raise InputError(
@@ -81,9 +84,8 @@ def refuse_undeclared_clips(data: Dataset, shape: Architecture) -> None:
         )
 
 
-def _resemble_witnesses(
-    data: Dataset, indices: np.ndarray, witnesses: list[list], shape: Architecture
-) -> bool:
+def _namesakes(data: Dataset, indices: np.ndarray, witnesses: list[list]) -> tuple[np.ndarray, ...]:
+    """Those of `indices` that have a witness's place, that witness's traits, and the group to compare them in."""
     stored = {tuple(witness[:3]): witness[3:] for witness in witnesses}
     indices = indices[np.isin(data.numbers[indices], [number for _, number, _ in stored])]
     places = _places(data) if len(indices) else []
@@ -99,7 +101,7 @@ def _resemble_witnesses(
                 namesakes.append(index)
                 originals.append(stored[place])
                 groups.append(group)
-    return _alike(np.array(originals), _traits(data, np.array(namesakes), shape), np.array(groups))
+    return np.array(namesakes), np.array(originals), np.array(groups)
 
 
 def _places(data: Dataset) -> list[tuple[int, int, int]]:
@@ -117,11 +119,8 @@ def _traits(data: Dataset, indices: np.ndarray, shape: Architecture) -> np.ndarr
     traits = np.zeros((len(indices), 3))
     for own, index in zip(traits, indices, strict=True):
         if len(pixels := data.read(index[None]).pixels):
-            own[:] = (
-                len(pixels),
-                (pixels % shape.columns).mean(),
-                (pixels // shape.columns % shape.rows).mean(),
-            )
+            rows, columns = np.divmod(pixels, shape.columns)
+            own[:] = len(pixels), columns.mean(), (rows % shape.rows).mean()
     return traits
 
 

@@ -88,7 +88,8 @@ def test_an_edited_training_set_in_another_order_is_known_by_its_classes_sizes()
 
 @pytest.mark.parametrize("seed", range(1, 21))
 def test_a_new_session_with_the_same_numbers_and_sizes_is_unseen(seed):
-    assert len(check_after_training(session(0), session(seed)).indices) == 150
+    sizes = 28, 29, 30, 31, 32
+    assert len(check_after_training(session(0, sizes), session(seed, sizes)).indices) == 150
 
 
 def test_the_training_set_itself_and_an_edit_of_its_held_out_samples_pass():
