@@ -15,9 +15,9 @@ from functools import partial
 import click
 import numpy as np
 
+from host.datasets import open_data
 from host.nodes.local import local_npu
 from lava_models.stock import StockNpu
-from testbed.data.digits import Digits
 from testbed.data.events import SpikeTrains
 from testbed.kernels import thread_count, threaded_map
 from testbed.link.sensing import observe
@@ -29,10 +29,10 @@ PULSE = 16  # A decoder input for one pulse at unit gain.
 ENCODER_STEPS, DECODER_STEPS = 53, 58  # Of a frame of 60, less the wake-up signal, guard and pilots.
 
 
-def sense(model: Model, frames: int, rng: np.random.Generator) -> SpikeTrains:
-    """Emulated digits in sensor noise."""
-    digits = Digits("Train")
-    events = digits.read(rng.choice(len(digits.labels), frames, replace=False))
+def sense(model: Model, data: str | None, frames: int, rng: np.random.Generator) -> SpikeTrains:
+    """Recordings in sensor noise."""
+    recordings = open_data(data, "Train", model.shape)
+    events = recordings.read(rng.choice(len(recordings.labels), frames, replace=False))
     seen = observe(events, model.shape, LinkSettings(), rng)
     return seen.windows(np.arange(frames), np.zeros(frames, np.int64), ENCODER_STEPS)
 
@@ -75,11 +75,12 @@ def run_stock(
 
 @click.command(help=__doc__)
 @click.option("--model", "name", default="nmnist", show_default=True, help="A shipped model or a file.")
+@click.option("--data", help="Recordings that fit the model. Default: the embedded digits.")
 @click.option("--frames", type=click.IntRange(32, 1_000), default=256, show_default=True)
 @click.option("--repeats", type=click.IntRange(1), default=40, show_default=True, help="Batches for `lava`.")
-def main(name: str, frames: int, repeats: int) -> None:
+def main(name: str, data: str | None, frames: int, repeats: int) -> None:
     model, rng = load_model(name), np.random.default_rng(0)
-    sensed = sense(model, frames, rng)
+    sensed = sense(model, data, frames, rng)
 
     start = time.perf_counter()
     with local_npu(model) as npu:

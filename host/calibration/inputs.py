@@ -17,7 +17,6 @@ from testbed.calibration.bounds import PValue, binomial, hoeffding, require_samp
 from testbed.data.dataset import Dataset
 from testbed.data.kinship import refuse_edited_copies, refuse_undeclared_clips
 from testbed.data.selection import Pool, unseen
-from testbed.data.survey import poor_fit
 from testbed.errors import InputError
 from testbed.link.channel import link_channel
 from testbed.link.waveform import data_steps, wake_code
@@ -56,8 +55,6 @@ def check_inputs(config: Config, track: Track, supplies: Supplies = FRESH) -> In
     pool = unseen(data, model.trained_on, track)
     refuse_edited_copies(data, pool, model.header.training, model.shape)
     refuse_undeclared_clips(data, model.shape)
-    if remark := poor_fit(data, model.shape, config.link):
-        log.info(remark)
     usable = pool.blocks
     counted = (
         f"{count_samples(len(pool.indices), usable, data.description)} are usable, leaving out {pool.seen:,} "

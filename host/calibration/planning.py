@@ -9,12 +9,14 @@ from drivers.framing import SAMPLE_RATE, Layout
 from host.calibration.inputs import Inputs, p_value
 from host.config import SAMPLED_RADIOS, Config
 from host.files import write_whole
+from host.progress import log
 from host.runs.records import Budget, Levels, Plan
 from host.runs.run import MODEL, PLAN, REQUEST, SAMPLES, TWIN, Run
 from testbed.batches import Track, batch_size
 from testbed.candidates import PAPER_GRID, fine_grid, paper_candidates, replay_level, replay_settings
 from testbed.data.dataset import BLOCK
 from testbed.data.selection import marks
+from testbed.data.survey import poor_fit
 from testbed.link.channel import channel_digest
 from testbed.networks.model import Model
 
@@ -25,6 +27,8 @@ def make_plan(run: Run, config: Config, inputs: Inputs, track: Track) -> Plan:
     """Run the twin, and store its results, the model, the samples and, last, the plan."""
     began, model, pool, samples = time.perf_counter(), inputs.model, inputs.pool, len(inputs.on_air)
     for_twin, blocks = pool.indices[inputs.twin], len(np.unique(pool.hashes[inputs.on_air, BLOCK]))
+    if remark := poor_fit(inputs.data, model.shape, config.link):
+        log.info(remark)
     twin = inputs.supplies.twin(model, config.link, config.twin_channel, inputs.data, for_twin, config.seed)
     if config.method == "paper":
         estimates = twin.estimate(PAPER_GRID, track)

@@ -5,12 +5,17 @@ import math
 import numpy as np
 
 from testbed.data.events import Events, SpikeTrains
+from testbed.errors import InputError
 from testbed.kernels import kernel
 from testbed.settings import Architecture, LinkSettings
 
 
 def observe(events: Events, shape: Architecture, link: LinkSettings, rng: np.random.Generator) -> SpikeTrains:
     """One frame per recording: the signal from a random step on, and Bernoulli noise around it."""
+    if events.pixels.max(initial=0) >= shape.inputs:  # The kernels check no bounds.
+        raise InputError(
+            f"These events are from a sensor with more than the model's {shape.inputs:,} inputs."
+        )
     noise_steps = link.frame_steps - link.signal_steps
     onsets = rng.integers(max(noise_steps, 1), size=len(events))
     # Gaps between Bernoulli events are geometric. Draw ten standard deviations more than the mean need.

@@ -101,3 +101,9 @@ def test_a_model_survives_its_file():
 def test_a_bad_model_is_refused(spoil, message):
     with pytest.raises(InputError, match=message):
         Model.from_bytes(spoil(random_model(np.random.default_rng(0))))
+
+
+def test_events_of_a_larger_sensor_never_reach_the_kernels():
+    rng = np.random.default_rng(0)
+    with pytest.raises(InputError, match="more than the model's 60 inputs"):
+        observe(Digits("Test").read(np.arange(2)), random_model(rng).shape, LinkSettings(), rng)
