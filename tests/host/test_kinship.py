@@ -31,7 +31,7 @@ def recording(rng, label, dots=None):
     )
 
 
-def session(seed, sizes=(30,) * 5):
+def data_set(seed, sizes=(30,) * 5):
     rng = np.random.default_rng(seed)
     return [(recording(rng, label), label) for label, size in enumerate(sizes) for _ in range(size)]
 
@@ -49,12 +49,12 @@ def check_after_training(trained, offered):
 @pytest.mark.parametrize("edit", EDITS)
 def test_an_edited_training_set_is_refused(edit):
     with pytest.raises(InputError, match=r"edited copies .* same numbers"):
-        check_after_training(session(0), [(EDITS[edit](events), label) for events, label in session(0)])
+        check_after_training(data_set(0), [(EDITS[edit](events), label) for events, label in data_set(0)])
 
 
 def test_edited_copies_beside_their_originals_are_refused(tmp_path):
     def write(pattern, edit):
-        for number, (events, label) in enumerate(session(0)):
+        for number, (events, label) in enumerate(data_set(0)):
             (tmp_path / f"Train/{label}").mkdir(parents=True, exist_ok=True)
             np.save(tmp_path / f"Train/{label}" / pattern.format(number), edit(events))
         return open_data(str(tmp_path), "Train", SHAPE)
@@ -66,7 +66,7 @@ def test_edited_copies_beside_their_originals_are_refused(tmp_path):
         refuse_edited_copies(both, unseen(both, seen), record, SHAPE)
 
 
-def test_clips_whose_events_go_with_their_numbers_are_no_copies_in_a_new_session(tmp_path):
+def test_clips_whose_events_go_with_their_numbers_are_no_copies_when_recorded_anew(tmp_path):
     def growing(name, seed):
         rng = np.random.default_rng(seed)
         for take, clip in np.ndindex(30, 5):
@@ -81,19 +81,19 @@ def test_clips_whose_events_go_with_their_numbers_are_no_copies_in_a_new_session
 
 
 def test_an_edited_training_set_in_another_order_is_known_by_its_classes_sizes():
-    trained = session(0, (20, 23, 31, 27, 25))
+    trained = data_set(0, (20, 23, 31, 27, 25))
     with pytest.raises(InputError, match="exactly as many"):
         check_after_training(trained, [(events[1:], label) for events, label in trained[::-1]])
 
 
 @pytest.mark.parametrize("seed", range(1, 21))
-def test_a_new_session_with_the_same_numbers_and_sizes_is_unseen(seed):
+def test_a_new_data_set_with_the_same_numbers_and_sizes_is_unseen(seed):
     sizes = 28, 29, 30, 31, 32
-    assert len(check_after_training(session(0, sizes), session(seed, sizes)).indices) == 150
+    assert len(check_after_training(data_set(0, sizes), data_set(seed, sizes)).indices) == 150
 
 
 def test_the_training_set_itself_and_an_edit_of_its_held_out_samples_pass():
-    trained = session(0, (20, 23, 31, 27, 25))
+    trained = data_set(0, (20, 23, 31, 27, 25))
     edited = [(events if n % 5 else events[1:], label) for n, (events, label) in enumerate(trained)]
     assert (
         len(check_after_training(trained, trained).indices)
