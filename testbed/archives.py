@@ -3,6 +3,7 @@
 import io
 import zipfile
 import zlib
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -10,9 +11,9 @@ import numpy as np
 DAMAGE = OSError, EOFError, ValueError, KeyError, TypeError, RuntimeError, zipfile.BadZipFile, zlib.error
 
 
-def unpack(content: bytes, limit: int) -> dict[str, np.ndarray]:
-    """Every array by name, if they come to at most `limit` bytes. Pickles are refused."""
-    with np.lib.npyio.NpzFile(io.BytesIO(content)) as archive:  # type: ignore[arg-type]
-        if sum(entry.file_size for entry in archive.zip.infolist()) > limit:
-            raise ValueError(f"it unpacks to over the limit of {limit >> 20:,} MiB")
-        return dict(archive)
+def open_archive(content: bytes, limit: int) -> Mapping[str, np.ndarray]:
+    """The arrays by name, if they come to at most `limit` bytes. Each is read when asked for, and a pickle refused."""
+    archive = np.lib.npyio.NpzFile(io.BytesIO(content))  # type: ignore[arg-type]
+    if sum(entry.file_size for entry in archive.zip.infolist()) > limit:
+        raise ValueError(f"it unpacks to over the limit of {limit >> 20:,} MiB")
+    return archive

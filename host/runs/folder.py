@@ -15,7 +15,7 @@ import numpy as np
 
 from host.files import write_whole
 from host.runs.records import FORMAT, Record
-from testbed.archives import DAMAGE, unpack
+from testbed.archives import DAMAGE, open_archive
 from testbed.errors import InputError
 
 Stored = TypeVar("Stored", bound=Record)
@@ -90,7 +90,7 @@ class RecordFolder:
     def read_arrays(self, name: str) -> dict[str, np.ndarray]:
         """Every array of a file, each checked against its CRC."""
         with self._reading(name) as path:
-            return unpack(path.read_bytes(), MAX_ARRAY_BYTES)
+            return dict(open_archive(path.read_bytes(), MAX_ARRAY_BYTES))
 
     def digest(self, name: str) -> str:
         """A hash of a file. A JSON file's ignores its layout, which version control may change."""

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from testbed.archives import unpack
+from testbed.archives import open_archive
 from testbed.data.events import Events
 from testbed.data.nmnist import decode_files
 from testbed.data.raw import MAX_EVENTS, from_columns
@@ -38,7 +38,7 @@ def decode_file(content: bytes, name: str) -> Events:
 def _numpy(content: bytes) -> object:
     if content.startswith(np.lib.format.MAGIC_PREFIX):
         return np.load(io.BytesIO(content))
-    arrays = unpack(content, MAX_FILE_BYTES)
+    arrays = dict(open_archive(content, MAX_FILE_BYTES))
     return arrays.popitem()[1] if len(arrays) == 1 else arrays
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from testbed.archives import DAMAGE, unpack
+from testbed.archives import DAMAGE, open_archive
 from testbed.errors import InputError
 from testbed.settings import MAX_TAPS, Architecture, ChannelSettings
 
@@ -113,7 +113,7 @@ def _read_responses(path: Path) -> tuple[np.ndarray, np.ndarray]:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MiB. Keep fewer links.")
     try:
-        arrays = unpack(path.read_bytes(), MAX_FILE_BYTES)
+        arrays = open_archive(path.read_bytes(), MAX_FILE_BYTES)
         gains, delays = arrays["a"].astype(np.complex128), arrays["tau"].astype(np.float64)
     except DAMAGE as error:
         raise InputError(f"Cannot read the channel {path}: {error}. It must be {layout}.") from error

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from testbed.archives import DAMAGE, unpack
+from testbed.archives import DAMAGE, open_archive
 from testbed.errors import InputError
 from testbed.settings import Architecture, Settings
 
@@ -82,7 +82,7 @@ class Model:
     def from_bytes(cls, content: bytes, name: str = "The model") -> "Model":
         """Read and check a model's file; `name` is for messages."""
         try:
-            arrays = unpack(content, MAX_FILE_BYTES)
+            arrays = open_archive(content, MAX_FILE_BYTES)
             fields = json.loads(str(arrays["header"]))
             if fields["format"] > FORMAT:
                 raise InputError(f"{name} has format {fields['format']}. Upgrade the testbed to read it.")

@@ -102,3 +102,10 @@ def test_propagation_is_a_convolution_with_the_wake_up_lane_apart(chip_seconds):
         for lane, (rx, antennas) in enumerate([(0, [3]), (0, range(3)), (1, range(3))]):
             heard = sum(np.convolve(trains[frame, tx], taps[frame, rx, tx]) for tx in antennas)
             assert lanes[frame, lane] == pytest.approx(heard[channel.lead :][:40], abs=1e-4)
+
+
+def test_a_channel_files_other_entries_are_never_read(tmp_path):
+    np.savez(
+        file := tmp_path / "room.npz", a=np.ones((1, 1)), tau=np.zeros((1, 1)), scene={"name": "a pickle"}
+    )
+    assert Channel(ChannelSettings(name=str(file)), 1, 1).draw(1, np.random.default_rng(0)).item() == 1
