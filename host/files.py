@@ -27,6 +27,13 @@ def whole_file(path: Path) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
+def ensure_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make the folder {folder}: {error.strerror}. Choose another.") from error
+
+
 def require_new(path: Path) -> None:
     """Refuse to overwrite `path`, and make its folder, before any work is spent on its content."""
     try:

@@ -15,8 +15,8 @@ from testbed.batches import Stream, Track, generator
 from testbed.calibration.blocks import betting
 from testbed.calibration.bounds import PValue, binomial, hoeffding, require_samples
 from testbed.data.dataset import Dataset
-from testbed.data.kinship import refuse_edited_copies, refuse_undeclared_clips
-from testbed.data.selection import Pool, unseen
+from testbed.data.kinship import calibration_pool
+from testbed.data.selection import Pool
 from testbed.errors import InputError
 from testbed.link.channel import link_channel
 from testbed.link.waveform import data_steps, wake_code
@@ -52,9 +52,7 @@ def check_inputs(config: Config, track: Track, supplies: Supplies = FRESH) -> In
         require_enough(config, config.samples, config.samples, config.shortlist)
 
     data = supplies.data(config.data, "Train", model.shape, config.clips, track)
-    pool = unseen(data, model.trained_on, track)
-    refuse_edited_copies(data, pool, model.header.training, model.shape)
-    refuse_undeclared_clips(data, model.shape)
+    pool = calibration_pool(data, model, track)
     usable = pool.blocks
     counted = (
         f"{count_samples(len(pool.indices), usable, data.description)} are usable, leaving out {pool.seen:,} "

@@ -25,10 +25,10 @@ RAW_BYTES = 4.1  # Of a sample that is kept, with the margin around each burst.
 
 def make_plan(run: Run, config: Config, inputs: Inputs, track: Track) -> Plan:
     """Run the twin, and store its results, the model, the samples and, last, the plan."""
+    if remark := poor_fit(inputs.data, inputs.model.shape, config.link):
+        log.info(remark)
     began, model, pool, samples = time.perf_counter(), inputs.model, inputs.pool, len(inputs.on_air)
     for_twin, blocks = pool.indices[inputs.twin], len(np.unique(pool.hashes[inputs.on_air, BLOCK]))
-    if remark := poor_fit(inputs.data, model.shape, config.link):
-        log.info(remark)
     twin = inputs.supplies.twin(model, config.link, config.twin_channel, inputs.data, for_twin, config.seed)
     if config.method == "paper":
         estimates = twin.estimate(PAPER_GRID, track)

@@ -12,8 +12,7 @@ from host.progress import log
 from host.runs.records import BenchRecord, Plan
 from testbed.batches import Track
 from testbed.data.dataset import FINGERPRINT, TIMING, Dataset
-from testbed.data.kinship import refuse_edited_copies, refuse_undeclared_clips
-from testbed.data.selection import unseen
+from testbed.data.kinship import calibration_pool
 from testbed.errors import InputError
 from testbed.link.channel import channel_digest, link_channel
 from testbed.networks.model import SHIPPED, Model, load_model
@@ -58,9 +57,7 @@ def find_samples(
 ) -> tuple[Dataset, np.ndarray]:
     """The data set as it is now, and the `planned` samples' indices in it, by their content."""
     data = open_data(config.data, "Train", model.shape, config.clips, track)
-    pool = unseen(data, model.trained_on, track)
-    refuse_edited_copies(data, pool, model.header.training, model.shape)
-    refuse_undeclared_clips(data, model.shape)
+    pool = calibration_pool(data, model, track)
     index_of = dict(zip(_contents(pool.hashes, data.labels[pool.indices]), pool.indices, strict=True))
     indices = np.array([index_of.get(own, -1) for own in _contents(planned["hashes"], planned["labels"])])
     if len(gone := np.flatnonzero(indices < 0)):

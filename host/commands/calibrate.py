@@ -101,7 +101,7 @@ def resume(
             "beforehand. Start a new run. A finished run can be certified again for another alpha or gamma."
         )
     name = f"certificate-alpha{request.alpha!r}-gamma{request.gamma!r}.json" if changed else CERTIFICATE
-    if folder.has(CERTIFICATE):
+    if changed:
         Finished.open(folder.path)  # A further certificate builds on the first.
     if folder.has(name):
         finished = Finished.open(folder.path / name)

@@ -4,8 +4,7 @@ from importlib.metadata import files
 from pathlib import Path
 
 from host.bench_file import shipped_benches
-from host.files import write_whole
-from testbed.errors import InputError
+from host.files import ensure_folder, write_whole
 
 
 def examples(folder: str | Path = ".") -> list[Path]:
@@ -19,12 +18,7 @@ def examples(folder: str | Path = ".") -> list[Path]:
     written = []
     for source in (*sorted(installed), *shipped_benches().values()):
         target = Path(folder, source.parent.name, source.name)
-        try:
-            target.parent.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(
-                f"Cannot make {target.parent}: {error.strerror}. Choose another folder."
-            ) from error
+        ensure_folder(target.parent)
         if not target.exists():
             write_whole(target, source.read_bytes())
             written.append(target)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from host.files import write_whole
+from host.files import ensure_folder, write_whole
 from host.progress import log
 from host.reporting import answers, candidates, frame
 from host.reporting.charts import Chart, can_draw, styled
@@ -58,12 +58,9 @@ def report(
     finished = Finished.open(run)
     evidence = gather(finished, track)
     file = finished.folder.path / report_name(finished.name) if out is None else Path(out)
-    for folder in [file.parent] if figures is None else [file.parent, Path(figures)]:
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(f"Cannot make the folder {folder}: {error.strerror}. Choose another.") from error
-
+    ensure_folder(file.parent)
+    if figures is not None:
+        ensure_folder(Path(figures))
     if figures is not None and format != "svg" and not can_draw("".join(evidence.class_names)):
         log.warning("The figures' font lacks letters of the classes' names. --format svg shows them all.")
     saved: list[Path] = []

@@ -12,7 +12,7 @@ import numpy as np
 
 from host.bench_file import load_config
 from host.datasets import open_training_data
-from host.files import whole_file, write_whole
+from host.files import ensure_folder, whole_file, write_whole
 from host.progress import log
 from host.runs.records import Record
 from host.wording import count_samples, some_of
@@ -78,10 +78,7 @@ def train(
         f"{shape.width} × {shape.height} pixels as {shape.inputs:,} inputs, {shape.step_us:,} µs a step, "
         f"and {shape.classes} classes: {some_of(shape.class_list)}."
     )
-    try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot make {out.parent}: {error.strerror}. Choose another --out.") from error
+    ensure_folder(out.parent)
 
     from testbed.networks.training import Trainer
 

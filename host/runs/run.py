@@ -50,9 +50,8 @@ class Run(RecordFolder):
     def remember_places(self, config: Config) -> None:
         """Store where `config` has the data and equipment, if they have moved."""
         places, before = Places.of(config), Places.of(self.config())
-        if (
-            places.data == GIVEN_DATA
-        ):  # A program's samples have no place, and the earlier one may still serve.
+        # A program's samples have no place, and the earlier one may still serve.
+        if places.data == GIVEN_DATA:
             places = places.model_copy(update={"data": before.data})
         if places != before:
             self.write(PLACES, places)

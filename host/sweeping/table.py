@@ -6,7 +6,7 @@ from typing import Any
 from host.sweeping.grid import Point
 from host.sweeping.points import PointResult
 
-# Where each column is found in an `PointResult`.
+# Where each column is found in a `PointResult`.
 COLUMNS = {
     **{name: f"config.{name}" for name in ("method", "alpha", "delta", "gamma", "seed", "radio")},
     "status": "status",

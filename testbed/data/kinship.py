@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from testbed.batches import Track
 from testbed.data.dataset import FINGERPRINT, Dataset
-from testbed.data.selection import Pool
+from testbed.data.selection import Pool, unseen
 from testbed.errors import InputError
+from testbed.networks.model import Model
 from testbed.settings import Architecture
 
 WITNESSES = 1_000
@@ -34,6 +36,14 @@ def training_record(data: Dataset, trained: np.ndarray, shape: Architecture) -> 
         "class_sizes": np.bincount(data.labels).tolist(),
         "witnesses": [[*places[index], *own] for index, own in zip(witnesses, traits, strict=True)],
     }
+
+
+def calibration_pool(data: Dataset, model: Model, track: Track) -> Pool:
+    """The samples that `model` has not seen, of data that shows no sign of either fault."""
+    pool = unseen(data, model.trained_on, track)
+    refuse_edited_copies(data, pool, model.header.training, model.shape)
+    refuse_undeclared_clips(data, model.shape)
+    return pool
 
 
 def refuse_edited_copies(data: Dataset, pool: Pool, record: dict[str, Any], shape: Architecture) -> None:

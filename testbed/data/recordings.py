@@ -38,9 +38,8 @@ class Recordings:
         self.numbers = np.array(numbers)[self._entries]
         self.series = [""] * len(self._entries)
         if shape.clips.recording_pattern is None:
-            for entry, first_clip in enumerate(
-                np.searchsorted(self._entries, np.arange(len(series))).tolist()
-            ):
+            first_clips = np.searchsorted(self._entries, np.arange(len(series))).tolist()
+            for entry, first_clip in enumerate(first_clips):
                 self.series[first_clip] = "" if source.recordings[entry] else series[entry]
 
     def read(self, indices: np.ndarray) -> Events:

@@ -70,9 +70,8 @@ class Hypernetwork:
         per_step, pilots = shape.chips_per_step, shape.pilot_steps
         hops = hop_sequence(self._model.hops, pilots, chips.shape[2] // per_step)[pilots:][:steps]
         values = chips.reshape(*chips.shape[:2], 2 * chips.shape[2])
-        return _combine(
-            values, rake.frames, rake.pilot_steps + pilots, rake.fingers, hops, per_step
-        ), rake.gains
+        first = rake.pilot_steps + pilots
+        return _combine(values, rake.frames, first, rake.fingers, hops, per_step), rake.gains
 
 
 @kernel
