@@ -13,7 +13,8 @@ from drivers.loopback import LoopbackRadio
 from testbed.link.air import complex_noise
 from testbed.link.channel import Channel
 from testbed.link.signals import SILENT, Pulses
-from testbed.settings import Architecture, ChannelSettings, LinkSettings
+from testbed.networks.settings import Architecture
+from testbed.settings import ChannelSettings, LinkSettings
 from testbed.sim import SimRadio
 
 REACH = SAMPLES_PER_CHIP * SPAN // 2

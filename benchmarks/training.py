@@ -16,8 +16,9 @@ from host.datasets import open_data
 from testbed.kernels import thread_count
 from testbed.link.sensing import observe
 from testbed.link.waveform import data_steps
+from testbed.networks.settings import Architecture, TrainingSettings
 from testbed.networks.training import Trainer
-from testbed.settings import Architecture, ChannelSettings, LinkSettings, TrainingSettings
+from testbed.settings import ChannelSettings, LinkSettings
 
 WARM_UP = 3
 SIZES = (

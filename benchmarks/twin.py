@@ -23,9 +23,10 @@ from testbed.live import send_live
 from testbed.networks.engine import Engine
 from testbed.networks.initial import initial_model
 from testbed.networks.model import load_model
+from testbed.networks.settings import Architecture
 from testbed.outcomes import Thresholds
 from testbed.pipeline import Pipeline
-from testbed.settings import Architecture, ChannelSettings, LinkSettings
+from testbed.settings import ChannelSettings, LinkSettings
 from testbed.sim import SimRadio
 from testbed.twin import Twin
 

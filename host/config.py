@@ -10,8 +10,10 @@ from drivers.pluto.settings import PlutoSettings, Uri
 from drivers.virtual_pluto.settings import VirtualSettings
 from host.bench.npus import LoihiSettings, NpuName
 from host.nodes.settings import SIDES, NodeSettings
+from testbed.data.settings import Clips
 from testbed.data.sources import Source
-from testbed.settings import Architecture, ChannelSettings, Clips, LinkSettings, Settings, TrainingSettings
+from testbed.networks.settings import Architecture, TrainingSettings
+from testbed.settings import ChannelSettings, LinkSettings, Settings
 
 DEFAULT_SAMPLES = {"paper": 6_000, "replay": 2_000}
 # `paper` keeps the paper's receiver, which is what `LinkSettings` describes.

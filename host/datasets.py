@@ -9,10 +9,11 @@ from testbed.batches import Track, untracked
 from testbed.data.dataset import Dataset, Part
 from testbed.data.digits import SIDE, Digits
 from testbed.data.recordings import Recordings
+from testbed.data.settings import Clips
 from testbed.data.sources import Source, folder_source
 from testbed.data.survey import survey
 from testbed.errors import InputError
-from testbed.settings import Architecture, Clips
+from testbed.networks.settings import Architecture
 
 
 def open_data(

@@ -7,7 +7,8 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from testbed.kernels import threaded_map
-from testbed.settings import Architecture, LinkSettings
+from testbed.networks.settings import Architecture
+from testbed.settings import LinkSettings
 
 Item = TypeVar("Item")
 

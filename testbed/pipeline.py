@@ -8,10 +8,11 @@ import numpy as np
 
 from testbed.data.events import Events
 from testbed.link.decision import count_spikes, log_loss
-from testbed.link.detectors import pilot_trace, wake_trace
 from testbed.link.gating import NOT_FOUND, Gate, gate, implied_pilots, judge_wake_ups
+from testbed.link.pilots import pilot_trace
 from testbed.link.sensing import cusum, observe, start_steps
 from testbed.link.signals import Capture, Pulses
+from testbed.link.wake_up import wake_trace
 from testbed.link.waveform import data_steps, modulate
 from testbed.networks.hypernetwork import Hypernetwork, Rake
 from testbed.networks.model import Model

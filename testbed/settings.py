@@ -1,110 +1,17 @@
-"""Every size and duration of the link. Defaults are the paper's, where it gives one."""
+"""The link's durations and its channel. Defaults are the paper's, where it gives one."""
 
-import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-MAX_INPUTS = 65_535  # A pixel's index is 16 bits wide.
-MAX_SIDE = 4_096
 MAX_STEPS = 1_024
 MAX_TAPS = 512
-
-LayerSize = Annotated[int, Field(ge=1, le=16_384)]
 
 
 class Settings(BaseModel):
     """An immutable group of settings that refuses unknown keys."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-
-class Clips(Settings):
-    """How samples are cut from longer recordings. A recording's clips stay together, and count as one block."""
-
-    cut_us: int | None = Field(None, ge=1, le=2_000_000_000, description="Cut each file into clips this long")
-    recording_pattern: str | None = Field(
-        None, description="A regular expression that finds the recording's name in a clip's file name, or ''"
-    )
-
-    @model_validator(mode="after")
-    def _compiles(self) -> "Clips":
-        try:
-            re.compile(self.recording_pattern or "")
-        except re.error as error:
-            raise ValueError(f"recording_pattern is not a regular expression: {error}") from error
-        return self
-
-
-class Architecture(Settings):
-    """What is fixed once a model is trained."""
-
-    width: int = Field(34, ge=1, le=MAX_SIDE, description="Sensor columns")
-    height: int = Field(34, ge=1, le=MAX_SIDE, description="Sensor rows")
-    downsample: int = Field(
-        1, ge=1, le=MAX_SIDE, description="Side of the square of pixels that is one input"
-    )
-    classes: int = Field(10, ge=2, le=1_000, description="Classes, C")
-    class_names: tuple[str, ...] = Field(
-        (), description="The classes' folders in order; without it, 0, 1, 2 …"
-    )
-    start_us: int = Field(0, ge=0, le=2_000_000_000, description="Where in a recording the signal begins")
-    step_us: int = Field(7_500, ge=1, le=2_000_000, description="Microseconds of a recording in one step")
-    encoder_hidden: LayerSize = Field(600, description="Hidden neurons of the encoder")
-    decoder_hidden: LayerSize = Field(200, description="Hidden neurons of the decoder")
-    hyper_hidden: tuple[LayerSize, ...] = Field((800, 500), min_length=1, description="Hypernetwork layers")
-    tx_antennas: int = Field(10, ge=1, le=64, description="Data antennas, one per encoder output")
-    rx_antennas: int = Field(2, ge=1, le=8, description="Antennas of the main receiver")
-    chips_per_step: int = Field(32, ge=2, le=256, description="Bandwidth expansion factor, Lb")
-    fingers: int = Field(6, ge=1, le=64, description="Consecutive chips gathered for each pulse")
-    pilot_steps: int = Field(2, ge=2, le=16, description="Steps of pilots, Lp")
-    clips: Clips = Clips()
-
-    @property
-    def class_list(self) -> list[str]:
-        """By label. Classes that have no names go by their numbers."""
-        return list(self.class_names or map(str, range(self.classes)))
-
-    @property
-    def columns(self) -> int:
-        return -(-self.width // self.downsample)
-
-    @property
-    def rows(self) -> int:
-        return -(-self.height // self.downsample)
-
-    @property
-    def inputs(self) -> int:
-        """Encoder inputs: downsampled pixels times two polarities."""
-        return 2 * self.columns * self.rows
-
-    @property
-    def pilot_values(self) -> int:
-        """Real numbers received during the pilots."""
-        return self.rx_antennas * self.pilot_steps * self.chips_per_step * 2
-
-    @property
-    def finger_values(self) -> int:
-        """Real numbers gathered in one step."""
-        return self.tx_antennas * self.rx_antennas * self.fingers * 2
-
-    @model_validator(mode="before")
-    @classmethod
-    def _count_names(cls, given: Any) -> Any:
-        names = given.get("class_names") if isinstance(given, dict) else None
-        return {"classes": len(names)} | given if names and isinstance(names, list | tuple) else given
-
-    @model_validator(mode="after")
-    def _fits(self) -> "Architecture":
-        if self.inputs > MAX_INPUTS:
-            raise ValueError(f"{self.inputs:,} inputs are over the limit of {MAX_INPUTS:,}; raise downsample")
-        if self.class_names and not len(set(self.class_names)) == len(self.class_names) == self.classes:
-            raise ValueError(
-                f"class_names must be {self.classes} different names, one for each of the classes"
-            )
-        if 2 * self.fingers > self.chips_per_step:
-            raise ValueError("chips_per_step must be at least twice fingers")
-        return self
 
 
 class LinkSettings(Settings):
@@ -144,18 +51,3 @@ class ChannelSettings(Settings):
         None, ge=1e-12, le=1, description="Sample true delays at this chip duration, not one path a chip"
     )
     delay_spread_seconds: float = Field(1e-7, gt=0, le=1, description="RMS delay spread of a TDL profile")
-
-
-class TrainingSettings(Settings):
-    """How `testbed train` learns."""
-
-    epochs: int = Field(50, ge=1, le=10_000, description="Passes over the training recordings")
-    batch_size: int = Field(96, ge=1, le=4_096, description="Recordings per update")
-    learning_rate: float = Field(0.6, gt=0, le=10, description="Peak step size, in units of an 8-bit weight")
-    channels: tuple[str, ...] = Field(
-        ("tdl-a", "tdl-b", "tdl-c", "tdl-d", "tdl-e", "none"),
-        min_length=1,
-        description="Trained through, in turn",
-    )
-    snr_db: tuple[float, float] = Field((6.0, 13.0), description="Each frame's SNR is drawn from this range")
-    augment: bool = Field(True, description="Move, skew, thin and time-warp the recordings")

@@ -5,7 +5,7 @@ import numpy as np
 from testbed.data.events import SpikeTrains
 from testbed.link.hopping import design_hops
 from testbed.networks.model import SPIKING_LAYERS, Header, Model, Neurons, weight_shapes
-from testbed.settings import Architecture
+from testbed.networks.settings import Architecture
 
 SMALL = Architecture(
     width=6, height=5, classes=4, encoder_hidden=37, decoder_hidden=21, hyper_hidden=(19, 11),

@@ -8,7 +8,7 @@ import pytest
 
 from host.datasets import open_data
 from testbed.data.digits import Digits
-from testbed.settings import Architecture
+from testbed.networks.settings import Architecture
 
 
 def encode(x, y, polarity, time):

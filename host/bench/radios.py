@@ -14,8 +14,8 @@ from host.nodes.radio import remote_sides
 from host.nodes.settings import SIDES
 from testbed.errors import InputError
 from testbed.link.channel import link_channel
+from testbed.networks.settings import Architecture
 from testbed.protocols import Radio
-from testbed.settings import Architecture
 from testbed.sim import SimRadio
 
 

@@ -11,8 +11,9 @@ from host.nodes.pace import News, Pace
 from host.nodes.server import Operation
 from testbed.data.events import SpikeTrains
 from testbed.networks.model import Model
+from testbed.networks.settings import Architecture
 from testbed.protocols import Npu
-from testbed.settings import MAX_STEPS, Architecture
+from testbed.settings import MAX_STEPS
 
 CALL_BYTES = 1 << 23  # Larger batches are split, which keeps messages small and deadlines short.
 LOAD_SECONDS = 300.0  # The first load compiles the engine.

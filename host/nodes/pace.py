@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from host.progress import log
 from testbed.networks.loihi_fit import LoihiSettings
-from testbed.settings import Architecture
+from testbed.networks.settings import Architecture
 
 RUN_STEPS = 1 << 13
 RUN_VALUES = 1 << 25  # A stock run holds its input densely.

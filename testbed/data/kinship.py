@@ -12,9 +12,9 @@ import numpy as np
 from testbed.batches import Track
 from testbed.data.dataset import FINGERPRINT, Dataset
 from testbed.data.selection import Pool, unseen
+from testbed.data.settings import Task
 from testbed.errors import InputError
 from testbed.networks.model import Model
-from testbed.settings import Architecture
 
 WITNESSES = 1_000
 CLIP_PAIRS = 200
@@ -27,7 +27,7 @@ CLIP_WORDS = re.compile(r"(?<![a-z])(clip|chunk|segment|slice)[ _-]?[#\d]", re.I
 ONLY = -1  # The rank of a sample that alone has its class and number.
 
 
-def training_record(data: Dataset, trained: np.ndarray, shape: Architecture) -> dict[str, Any]:
+def training_record(data: Dataset, trained: np.ndarray, shape: Task) -> dict[str, Any]:
     """What a model keeps, as JSON values, to know its training set once the events have been edited."""
     places = _places(data)
     witnesses = np.sort(trained)[:: -(-len(trained) // WITNESSES)]
@@ -46,7 +46,7 @@ def calibration_pool(data: Dataset, model: Model, track: Track) -> Pool:
     return pool
 
 
-def refuse_edited_copies(data: Dataset, pool: Pool, record: dict[str, Any], shape: Architecture) -> None:
+def refuse_edited_copies(data: Dataset, pool: Pool, record: dict[str, Any], shape: Task) -> None:
     """`pool` is what seems unseen of `data`, and `record` a model's `header.training`."""
     if "witnesses" not in record:
         return
@@ -68,7 +68,7 @@ def refuse_edited_copies(data: Dataset, pool: Pool, record: dict[str, Any], shap
     )
 
 
-def refuse_undeclared_clips(data: Dataset, shape: Architecture) -> None:
+def refuse_undeclared_clips(data: Dataset, shape: Task) -> None:
     """Files such as `take3_clip7` and `take3_clip8`, unless the user has said which belong together."""
     members = defaultdict(list)
     for index, name in enumerate(data.series):
@@ -124,7 +124,7 @@ def _places(data: Dataset) -> list[tuple[int, int, int]]:
     return places
 
 
-def _traits(data: Dataset, indices: np.ndarray, shape: Architecture) -> np.ndarray:
+def _traits(data: Dataset, indices: np.ndarray, shape: Task) -> np.ndarray:
     """[sample, 3]: the number of events, and their mean column and row. Most edits leave one of them much as it was."""
     traits = np.zeros((len(indices), 3))
     for own, index in zip(traits, indices, strict=True):

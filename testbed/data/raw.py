@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from testbed.data.events import Events
+from testbed.data.settings import MAX_SIDE
 from testbed.errors import InputError
-from testbed.settings import MAX_SIDE
 
 # A raw event's pixel is polarity, y and x packed side by side, so it needs no sensor size.
 COORDINATE_BITS = (MAX_SIDE - 1).bit_length()

@@ -9,11 +9,11 @@ import numpy as np
 
 from testbed.data.events import Events
 from testbed.data.raw import COORDINATE_BITS, extents
+from testbed.data.settings import MAX_SIDE, Task
 from testbed.data.sources import Source
 from testbed.data.spool import Spool
 from testbed.errors import InputError
 from testbed.kernels import kernel
-from testbed.settings import MAX_SIDE, Architecture
 
 SURVEY = 200  # Recordings looked at to see whether they fill the model's sensor,
 LEAST_FILL = 0.6  # which takes this share of its width or height.
@@ -25,7 +25,7 @@ LAST_NUMBER = re.compile(r"(\d+)\D*$", re.ASCII)
 class Recordings:
     """A `Dataset`. Fingerprints are taken at the sensor's full size, so they survive other windows and downsampling."""
 
-    def __init__(self, source: Source, shape: Architecture) -> None:
+    def __init__(self, source: Source, shape: Task) -> None:
         self._source, self._shape, self.description = source, shape, source.description
         self._blocks = np.array([_hash(name) if name else 0 for name in source.recordings], np.uint64)
         self._entries = np.arange(len(source.names))
@@ -130,7 +130,7 @@ def _numbered(path: str) -> tuple[int, str]:
     return int(match[1][-18:]), f"{name[: match.start(1)]}#{name[match.end(1) :]}"
 
 
-def _class_numbers(source: Source, shape: Architecture) -> np.ndarray:
+def _class_numbers(source: Source, shape: Task) -> np.ndarray:
     known = shape.class_list
     numbers = {}
     for label in sorted(set(source.labels)):

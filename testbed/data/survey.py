@@ -6,9 +6,10 @@ from testbed.batches import LARGEST_BATCH, Track, map_batches
 from testbed.data.dataset import Dataset
 from testbed.data.raw import extents
 from testbed.data.recordings import class_name
+from testbed.data.settings import Task
 from testbed.data.sources import Source
 from testbed.errors import InputError
-from testbed.settings import Architecture, LinkSettings
+from testbed.settings import LinkSettings
 
 FIT_SAMPLES = 15
 
@@ -33,7 +34,7 @@ def survey(
         {class_name(label) for label in source.labels}, key=lambda name: (len(name) * name.isdecimal(), name)
     )
     duration = clip_us or np.median(np.concatenate([*ends, [1]]))
-    step_us, usual = max(round((duration - start_us) / signal_steps), 1), Architecture().step_us
+    step_us, usual = max(round((duration - start_us) / signal_steps), 1), Task().step_us
     return {
         "width": width,
         "height": height,
@@ -44,7 +45,7 @@ def survey(
     }
 
 
-def poor_fit(data: Dataset, shape: Architecture, link: LinkSettings) -> str | None:
+def poor_fit(data: Dataset, shape: Task, link: LinkSettings) -> str | None:
     """A remark if typical samples are far longer, shorter or emptier than a frame's signal."""
     indices = np.linspace(0, len(data.labels) - 1, FIT_SAMPLES, dtype=int)
     times = (data.read(index[None]).times for index in indices)

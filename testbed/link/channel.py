@@ -9,7 +9,8 @@ import numpy as np
 
 from testbed.archives import DAMAGE, open_archive
 from testbed.errors import InputError
-from testbed.settings import MAX_TAPS, Architecture, ChannelSettings
+from testbed.networks.settings import Architecture
+from testbed.settings import MAX_TAPS, ChannelSettings
 
 TDL_PROFILES = json.loads(Path(__file__).with_name("tdl_profiles.json").read_text())
 STREET_CANYON = Path(__file__).with_name("street_canyon.npz")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from testbed.settings import Architecture
+from testbed.networks.settings import Architecture
 
 DATA_PERIOD = 64
 PILOT_TRIALS = 500

@@ -7,7 +7,8 @@ import numpy as np
 from testbed.data.events import Events, SpikeTrains
 from testbed.errors import InputError
 from testbed.kernels import kernel
-from testbed.settings import Architecture, LinkSettings
+from testbed.networks.settings import Architecture
+from testbed.settings import LinkSettings
 
 
 def observe(events: Events, shape: Architecture, link: LinkSettings, rng: np.random.Generator) -> SpikeTrains:

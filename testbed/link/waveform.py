@@ -8,7 +8,8 @@ import numpy as np
 from testbed.errors import InputError
 from testbed.link.hopping import hop_sequence
 from testbed.link.signals import SILENT, Pulses
-from testbed.settings import Architecture, LinkSettings
+from testbed.networks.settings import Architecture
+from testbed.settings import LinkSettings
 
 CODE_TRIALS = 4_096
 

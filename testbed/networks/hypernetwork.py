@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from testbed.kernels import kernel
-from testbed.link.detectors import pilot_windows
 from testbed.link.hopping import hop_sequence
+from testbed.link.pilots import pilot_windows
 from testbed.networks.model import FACTOR_LIMIT, FINGER_SHIFT, GAIN_UNIT, INPUT_LIMIT, Model, hyper_layers
 from testbed.networks.products import add_product, pack, round_up
 from testbed.networks.vectors import LANES

@@ -8,7 +8,7 @@ import numpy as np
 from testbed.link.hopping import channel_estimator, design_hops
 from testbed.link.signals import CHIP_UNIT
 from testbed.networks.model import GAIN_UNIT, Header, Model, Neurons, hyper_layers, weight_shapes
-from testbed.settings import Architecture
+from testbed.networks.settings import Architecture
 
 DECAY = 410  # Voltages keep 0.9 a step.
 DRIVE = 0.38  # A layer's input, RMS, over its threshold: enough for about a tenth of its neurons to fire.

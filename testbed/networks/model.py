@@ -13,7 +13,8 @@ from pydantic import Field
 
 from testbed.archives import DAMAGE, open_archive
 from testbed.errors import InputError
-from testbed.settings import Architecture, Settings
+from testbed.networks.settings import Architecture
+from testbed.settings import Settings
 
 FORMAT = 1
 SHIPPED = {"nmnist": Path(__file__).with_name("nmnist.npz")}

@@ -17,7 +17,8 @@ from testbed.networks.augmentation import distort
 from testbed.networks.differentiable import DifferentiableLink
 from testbed.networks.initial import initial_model
 from testbed.networks.model import SPIKING_LAYERS, Model
-from testbed.settings import Architecture, ChannelSettings, LinkSettings, TrainingSettings
+from testbed.networks.settings import Architecture, TrainingSettings
+from testbed.settings import ChannelSettings, LinkSettings
 
 # Frames start as they would at one of these λs; -∞ is a transmitter that is always on.
 SENSE_THRESHOLDS = np.array([-np.inf, -np.inf, 0, 2, 4, 15, 40, 80])

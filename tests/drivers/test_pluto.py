@@ -15,10 +15,11 @@ from drivers.pluto.sides import open_plutos
 from drivers.sampled import SampledRadio
 from testbed.errors import BenchError, InputError
 from testbed.link.channel import Channel
-from testbed.link.detectors import wake_trace
 from testbed.link.signals import SILENT, Pulses
+from testbed.link.wake_up import wake_trace
 from testbed.link.waveform import wake_code
-from testbed.settings import Architecture, ChannelSettings, LinkSettings
+from testbed.networks.settings import Architecture
+from testbed.settings import ChannelSettings, LinkSettings
 from tests.drivers.air import random_lanes, residual_db
 from tests.drivers.benches import emulated, is_silent, linked
 

@@ -7,9 +7,10 @@ import host
 from host.datasets import open_data
 from testbed.data.kinship import refuse_edited_copies, refuse_undeclared_clips, training_record
 from testbed.data.selection import marks, unseen
+from testbed.data.settings import Clips
 from testbed.data.sources import given_source
 from testbed.errors import InputError
-from testbed.settings import Architecture, Clips
+from testbed.networks.settings import Architecture
 from tests.recordings import real_nmnist, write_part
 
 SHAPE = Architecture(width=50, height=40, classes=5)

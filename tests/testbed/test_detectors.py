@@ -7,13 +7,15 @@ from scipy.stats import binom, gamma
 from testbed.data.events import Events
 from testbed.errors import InputError
 from testbed.link.channel import link_channel
-from testbed.link.detectors import pilot_trace, wake_trace
 from testbed.link.gating import NOT_FOUND, WAKE_UPS, gate, judge_wake_ups
+from testbed.link.pilots import pilot_trace
 from testbed.link.sensing import cusum, observe, start_steps
 from testbed.link.signals import SILENT
+from testbed.link.wake_up import wake_trace
 from testbed.link.waveform import modulate, wake_code
 from testbed.networks.model import load_model
-from testbed.settings import Architecture, ChannelSettings, LinkSettings
+from testbed.networks.settings import Architecture
+from testbed.settings import ChannelSettings, LinkSettings
 from testbed.sim import SimRadio
 
 SHAPE, HOPS = Architecture(), load_model("nmnist").hops

@@ -13,10 +13,12 @@ from host.datasets import open_data, open_training_data
 from testbed.batches import untracked
 from testbed.data.formats import SUFFIXES, decode_file
 from testbed.data.selection import marks, unseen
+from testbed.data.settings import Clips
 from testbed.data.sources import given_source
 from testbed.data.survey import poor_fit
 from testbed.errors import InputError
-from testbed.settings import Architecture, Clips, LinkSettings
+from testbed.networks.settings import Architecture
+from testbed.settings import LinkSettings
 from tests.recordings import encode, open_folder
 
 SHAPE = {"width": 50, "height": 40, "classes": 2, "class_names": ("café", "thé")}

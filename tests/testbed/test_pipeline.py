@@ -9,8 +9,9 @@ from testbed.batches import Stream, generator
 from testbed.candidates import PAPER_GRID
 from testbed.data.digits import Digits
 from testbed.link.channel import link_channel
-from testbed.link.detectors import pilot_trace, wake_trace
 from testbed.link.gating import NOT_FOUND, gate
+from testbed.link.pilots import pilot_trace
+from testbed.link.wake_up import wake_trace
 from testbed.live import send_live
 from testbed.networks.engine import Engine
 from testbed.networks.hypernetwork import Hypernetwork

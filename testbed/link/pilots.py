@@ -1,23 +1,10 @@
-"""The receivers' two detectors, as traces over a whole capture. `gating` decides what is heard of them."""
+"""The main receiver's search for pilots, as a trace over a whole capture."""
 
 import numpy as np
 
 from testbed.kernels import kernel
 from testbed.link.signals import CHIP_UNIT
-from testbed.link.waveform import wake_code
-from testbed.settings import Architecture, LinkSettings
-
-
-def wake_trace(chips: np.ndarray, shape: Architecture, link: LinkSettings) -> np.ndarray:
-    """The correlator's |d| of (13), float64 [frame, step], from a capture's `chips`.
-
-    It is causal: step l matches a wake-up signal whose last pulse falls in step l. A noiseless signal
-    through a single unit path reads 1. The paper's correlator hears the first path only; with
-    `combine_paths` it is the root of the energy in all fingers.
-    """
-    fingers = shape.fingers if link.combine_paths else 1
-    energy = _correlate(_interleaved(chips), wake_code(shape, link), shape.chips_per_step, 2 * fingers)
-    return np.sqrt(energy) / (CHIP_UNIT * link.wake_steps)
+from testbed.networks.settings import Architecture
 
 
 def pilot_trace(
@@ -53,25 +40,6 @@ def pilot_windows(
 
 def _interleaved(chips: np.ndarray) -> np.ndarray:
     return chips.reshape(*chips.shape[:2], 2 * chips.shape[2])
-
-
-@kernel
-def _correlate(values: np.ndarray, code: np.ndarray, per_step: int, taps: int) -> np.ndarray:
-    steps = values.shape[2] // (2 * per_step)
-    energy = np.zeros((len(values), steps), np.int64)
-    # Whole steps are added at once, which vectorises; only the first `taps` sums of each are read.
-    sums = np.empty(values.shape[2], np.int16)
-    for frame in range(len(values)):
-        sums[:] = 0
-        for pulse, chip in enumerate(code):
-            wait = min(2 * per_step * (len(code) - 1 - pulse), len(sums))
-            later, heard = sums[wait : len(sums) - 2 * chip], values[frame, 0, 2 * chip :]
-            for index in range(len(later)):
-                later[index] += heard[index]
-        for step in range(steps):
-            for value in sums[2 * per_step * step : 2 * per_step * step + taps]:
-                energy[frame, step] += value * value
-    return energy
 
 
 @kernel
