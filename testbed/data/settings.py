@@ -1,5 +1,6 @@
 """What the data is: its sensor, its classes and how it is cut into samples."""
 
+import math
 import re
 from typing import Any
 
@@ -58,9 +59,13 @@ class Task(Settings):
         return -(-self.height // self.downsample)
 
     @property
+    def input_shape(self) -> tuple[int, int, int]:
+        """Channels, rows and columns. `Events.pixels` indexes an array of this shape, flattened."""
+        return 2, self.rows, self.columns
+
+    @property
     def inputs(self) -> int:
-        """Encoder inputs: downsampled pixels times two polarities."""
-        return 2 * self.columns * self.rows
+        return math.prod(self.input_shape)
 
     @model_validator(mode="before")
     @classmethod
