@@ -7,13 +7,12 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 
 import numpy as np
 
 from drivers.framing import Layout, Recovered, recover, synthesise
 from drivers.framing.marker import BATCH_NUMBERS
-from drivers.sides import Receiver, Transmitter, TransportFault
+from drivers.sides import Receiver, Resend, Transmitter, TransportFault
 from testbed.errors import BenchError
 from testbed.link.air import complex_noise
 
@@ -23,16 +22,6 @@ PROBE = Layout(frames=16, lanes=3, chips=1920)
 HEAP_BLOCK_BYTES = 31 << 20
 
 log = logging.getLogger("testbed")
-
-
-@dataclass(frozen=True)
-class Discard:
-    """An attempt that the transport spoiled, with the frames that it put on air for nothing."""
-
-    cause: str
-    message: str
-    attempt: int
-    frames: int
 
 
 def reuse_buffers() -> None:
@@ -55,7 +44,7 @@ class BurstLink:
         reuse_buffers()
 
     def carry(
-        self, lanes: np.ndarray, gain: float = 1.0, note: Callable[[Discard], None] = lambda discard: None
+        self, lanes: np.ndarray, gain: float = 1.0, note: Callable[[Resend], None] = lambda resend: None
     ) -> tuple[Recovered, np.ndarray]:
         """One burst of `lanes` [frame, lane, chip] as it was recovered, and the samples that it came from.
 
@@ -83,7 +72,7 @@ class BurstLink:
                     "stale", "The receiver returned a stale buffer, or hears another bench on this frequency."
                 )
             except TransportFault as fault:
-                note(Discard(fault.cause, str(fault), attempt, len(lanes) * played))
+                note(Resend(fault.cause, str(fault), attempt, len(lanes) * played))
                 if attempt > self._resends:
                     raise BenchError(f"{fault} A burst failed {attempt} times in a row.") from fault
                 log.warning(f"{fault} Sending the burst again, {attempt} of {self._resends}.")

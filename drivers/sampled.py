@@ -7,19 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from drivers.bursts import BurstLink, Discard
+from drivers.bursts import BurstLink
 from drivers.carrying import carry_in_bursts
 from drivers.diagnosis import diagnose, pulse_snr_db
 from drivers.framing import Recovered
 from drivers.framing.layout import SAMPLES_PER_CHIP
+from drivers.sides import Resend
 from testbed.errors import BenchError
 from testbed.link.air import propagate
 from testbed.link.channel import Channel
 from testbed.link.signals import Capture, Pulses
 
-MAX_GAIN_CHANGE_DB = 3.0
+# Two measurements of one path differ by 0.055 dB (RMS) where the receiver's SNR is only 3 dB, and by less above.
+MAX_GAIN_CHANGE_DB = 0.25
 QUIET_MARGIN_DB = 10.0  # A receiver this far below the added noise lowers the SNR by 0.4 dB.
 MEASURED = "path_gain", "receiver_snr_db"
+OPTIONAL = "_tracking"  # Ends the keys that runs of format 1 did not record.
 
 log = logging.getLogger("testbed")
 
@@ -27,7 +30,8 @@ log = logging.getLogger("testbed")
 class SampledRadio:
     """Emulates the channel before the DAC, and measures the path's gain once, on opening.
 
-    earlier: `describe()` from an earlier use. If the bench is the same, its gain is kept.
+    earlier: `describe()` from an earlier use. If the equipment and its settings are the same, that gain is
+        kept. If the path has moved from it, `describe()` gains `gain_change_db`, and the caller decides.
     note: told of every spoiled attempt, before anything is sent again.
 
     A bench that starts to clip or to lose most frames is stopped, but only after that batch has been
@@ -39,7 +43,7 @@ class SampledRadio:
         channel: Channel,
         link: BurstLink,
         earlier: dict[str, Any] | None = None,
-        note: Callable[[Discard], None] = lambda discard: None,
+        note: Callable[[Resend], None] = lambda resend: None,
         keep_iq: bool = False,
     ) -> None:
         self._channel, self._link, self._note, self._keep_iq = channel, link, note, keep_iq
@@ -57,7 +61,7 @@ class SampledRadio:
             "samples_per_chip": SAMPLES_PER_CHIP,
         }
         self._measured = self._measure()
-        if earlier and all(earlier.get(key) == value for key, value in self._bench.items()):
+        if earlier and not differences(earlier, self._bench):
             self._keep(earlier)
 
     def exchange(self, pulses: Pulses, rng: np.random.Generator) -> Capture:
@@ -69,7 +73,7 @@ class SampledRadio:
                 heard, samples = self._link.carry(lanes[frames], self._measured["path_gain"], self._note)
             except BenchError as error:
                 if frames.start:
-                    self._note(Discard("abandoned", str(error), 0, frames.start))
+                    self._note(Resend("abandoned", str(error), 0, frames.start))
                 raise
             self._trouble = self._trouble or diagnose(heard)
             return heard, samples
@@ -99,13 +103,14 @@ class SampledRadio:
 
     def _keep(self, earlier: dict[str, Any]) -> None:
         change_db = 20 * math.log10(self._measured["path_gain"] / earlier["path_gain"])
-        if abs(change_db) > MAX_GAIN_CHANGE_DB:
-            moved = f"The path's gain has changed by {change_db:+.1f} dB since the run began."
-            # With fading off, such changes are the channel.
-            if self._channel.settings.name != "none":
-                raise BenchError(f"{moved} Restore the cable and attenuator, or start a new run.")
-            log.warning(moved)
         self._measured = {key: earlier[key] for key in MEASURED}
+        if abs(change_db) > MAX_GAIN_CHANGE_DB:
+            self._measured["gain_change_db"] = round(change_db, 1)
+
+
+def differences(earlier: dict[str, Any], now: dict[str, Any]) -> list[str]:
+    """The keys in which a radio's description differs from a stored one, which may lack keys added since."""
+    return [key for key in now if now[key] != earlier.get(key, now[key] if key.endswith(OPTIONAL) else None)]
 
 
 def _carrier(tx: dict[str, Any], rx: dict[str, Any]) -> str:

@@ -4,6 +4,8 @@ Samples are complex64 [sample] with full scale at 1. One thread at a time calls 
 has a deadline. After a `TransportFault`, a side mends what it can by itself when it is next called.
 """
 
+from dataclasses import dataclass, field
+from datetime import datetime, timezone
 from typing import Any, Protocol
 
 import numpy as np
@@ -21,6 +23,17 @@ class TransportFault(BenchError):
     def __init__(self, cause: str, message: str) -> None:
         super().__init__(message)
         self.cause = cause
+
+
+@dataclass(frozen=True)
+class Resend:
+    """An attempt that the transport spoiled, with the frames that it put on air for nothing. `time` is in UTC."""
+
+    cause: str
+    message: str
+    attempt: int
+    frames: int
+    time: str = field(default_factory=lambda: datetime.now(timezone.utc).isoformat(timespec="seconds"))
 
 
 class Side(Protocol):

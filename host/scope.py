@@ -23,6 +23,8 @@ def describe_link(channel: ChannelSettings, radio: dict[str, Any]) -> str:
             else "The SNR came from the receiver's own noise, which"
         )
         carried += f" {lead} gave {own_db:.0f} dB when the bench was set up."
+    if change_db := radio.get("gain_change_db"):
+        carried += f" The path's gain has changed by {change_db:+.1f} dB since it was calibrated."
     if channel.name == "none":
         return f"No fading was emulated, {'only' if channel.add_noise else 'and'} {noise}. {carried}"
     source = channel.name if channel.name in NAMES else f"the responses in {channel.name}"

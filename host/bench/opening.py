@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from drivers.bursts import Discard
+from drivers.sides import Resend
 from host.bench.npus import placed_npu
 from host.bench.radios import open_radio
 from host.config import Config
@@ -28,7 +28,7 @@ def open_bench(
     config: Config,
     model: Model,
     earlier: dict[str, Any] | None = None,
-    note: Callable[[Discard], None] = lambda discard: None,
+    note: Callable[[Resend], None] = lambda resend: None,
 ) -> Iterator[Bench]:
     """The configured bench, until the block ends. `earlier` and `note` are for `open_radio`."""
     with (

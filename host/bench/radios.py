@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from drivers.bursts import BurstLink, Discard
+from drivers.bursts import BurstLink
 from drivers.loopback import LoopbackRadio
 from drivers.sampled import SampledRadio
+from drivers.sides import Resend
 from host.bench.sides import check_sides, open_sides
 from host.config import SAMPLED_RADIOS, Config
 from host.nodes.keys import load_keys
@@ -53,7 +54,7 @@ def open_radio(
     config: Config,
     shape: Architecture,
     earlier: dict[str, Any] | None = None,
-    note: Callable[[Discard], None] = lambda discard: None,
+    note: Callable[[Resend], None] = lambda resend: None,
 ) -> Iterator[Radio]:
     """The configured radio, until the block ends. See `SampledRadio` for `earlier` and `note`."""
     channel = link_channel(config.channel, shape)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from drivers.sampled import differences
 from host.calibration.planning import installed_versions
 from host.config import Config
 from host.datasets import open_data
@@ -44,12 +45,16 @@ def require_same_bench(before: BenchRecord, now: BenchRecord) -> None:
             f"The run began on {before.npu}, and {now.npu} is not known to give the same spikes. "
             f"Use --npu {before.npu}, or start a new run."
         )
-    for key in before.radio | now.radio:
-        if before.radio.get(key) != now.radio.get(key):
-            raise InputError(
-                f"The radio's {key} is {now.radio.get(key)!r}, but the run began with {before.radio.get(key)!r}. "
-                "A certificate covers one bench: restore it, or start a new run."
-            )
+    if change_db := now.radio.get("gain_change_db"):
+        raise InputError(
+            f"The path's gain has changed by {change_db:+.1f} dB since the run began. A certificate covers one "
+            "path: restore the cable and attenuator, or the antennas' places, or start a new run."
+        )
+    for key in differences(before.radio, now.radio):
+        raise InputError(
+            f"The radio's {key} is {now.radio[key]!r}, but the run began with {before.radio.get(key)!r}. "
+            "A certificate covers one bench: restore it, or start a new run."
+        )
 
 
 def find_samples(

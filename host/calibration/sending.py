@@ -4,20 +4,19 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
-from dataclasses import asdict, replace
-from datetime import datetime, timezone
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
 
-from drivers.bursts import Discard
+from drivers.sides import Resend
 from host.bench.npus import placed_npu
 from host.bench.opening import Bench, open_bench
 from host.calibration.inputs import Inputs
 from host.calibration.resuming import find_samples, require_same_bench, require_same_files
 from host.config import Config
 from host.runs.iq import Tap, write_raw
-from host.runs.records import BenchRecord, Plan, Resend, Resends
+from host.runs.records import BenchRecord, Plan, Resends
 from host.runs.run import BATCHES, BENCH, CERTIFICATE, PLAN, RESENDS, SAMPLES, Run
 from testbed.batches import Stream, Track, generator, map_batches
 from testbed.calibration.blocks import block_numbers
@@ -148,7 +147,6 @@ class Sender:
             require_same_bench(self._run.bench(), record)
         self._run.remember_places(self._config)
 
-    def _note(self, discard: Discard) -> None:
-        resend = Resend(time=datetime.now(timezone.utc).isoformat(timespec="seconds"), **asdict(discard))
+    def _note(self, resend: Resend) -> None:
         with self._lock:
             self._run.write(RESENDS, Resends(resends=[*self._run.resends(), resend]))

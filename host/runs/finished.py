@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from drivers.sampled import differences
 from host.bench_file import override
 from host.config import Config
 from host.progress import log
@@ -70,7 +71,7 @@ class Finished:
         same_channel = channel_digest(config.channel) == self.plan.digests["channel"]
         return (
             same_channel
-            and radio == self.folder.radio()
+            and not differences(self.folder.radio() or {}, radio)
             and all(getattr(config, key) == getattr(self.config, key) for key in keys)
         )
 

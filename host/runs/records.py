@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, PlainSerializer
 
+from drivers.sides import Resend
 from host.config import Config
 from host.nodes.settings import NodeSettings
 from testbed.outcomes import Measured, Thresholds
@@ -144,16 +145,6 @@ class BenchRecord(Record):
 
     npu: str
     radio: dict[str, Any]
-
-
-class Resend(Record):
-    """Frames that the transport spoiled, noted before any were sent again. `time` is in UTC."""
-
-    time: str
-    cause: str
-    message: str
-    attempt: int
-    frames: int
 
 
 class Resends(Record):

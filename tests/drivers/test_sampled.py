@@ -105,15 +105,20 @@ def test_a_bad_batch_is_returned_before_the_bench_is_stopped(mishap, words, lost
 def test_the_gain_is_frozen_for_the_same_bench_only():
     earlier = radio_on(Wire(0.5)).describe()
     faded = radio_on(Wire(0.4), earlier=earlier)
-    assert faded.describe() == earlier
+    assert faded.describe() == earlier | {"gain_change_db": -1.9}
     assert send(faded).chips.std() / send(SimRadio(CHANNEL)).chips.std() == pytest.approx(0.8, abs=0.01)
     assert radio_on(Wire(0.4, serial="2"), earlier=earlier).describe()["path_gain"] == pytest.approx(
         0.4, rel=0.01
     )
-    with pytest.raises(BenchError, match=r"changed by -6\.0 dB"):
-        radio_on(Wire(0.25), earlier=earlier)
-    room = Channel(ChannelSettings(name="none"), 2, 11)
-    assert radio_on(Wire(0.25), room, earlier=earlier).describe() == earlier
+
+
+@pytest.mark.parametrize("name", ["tdl-b", "none"])
+@pytest.mark.parametrize(("change_db", "told"), [(0.1, None), (-0.4, -0.4), (1, 1.0)])
+def test_a_path_that_has_moved_says_by_how_much(name, change_db, told):
+    channel = Channel(ChannelSettings(name=name), 2, 11)
+    earlier = radio_on(Wire(0.5), channel).describe()
+    now = radio_on(Wire(0.5 * 10 ** (change_db / 20)), channel, earlier=earlier).describe()
+    assert now.pop("gain_change_db", None) == told and now == earlier
 
 
 @pytest.mark.parametrize("stage", ["synthesise", "recover"])

@@ -148,9 +148,16 @@ def test_a_pluto_that_vanishes_leaves_a_run_that_resumes_on_the_same_unit_only(u
     first, bench = (unsent / "batches/000-00000.npz").read_bytes(), (unsent / "bench.json").read_bytes()
     with emulated(2) as servers, pytest.raises(InputError, match="rx_serial is 'virtual-2'"):
         finish(unsent, servers)
-    with emulated(loss_db=31) as servers:
+    with emulated(loss_db=31) as servers, pytest.raises(InputError, match=r"changed by -1\.0 dB"):
+        finish(unsent, servers)
+    with emulated(loss_db=30.1) as servers:
         certificate = finish(unsent, servers)
         assert host.evaluate(unsent, samples=30, uri=servers[0].uri).certified_link
+    with emulated(loss_db=33) as servers:
+        place = {"uri": servers[0].uri, "rx_uri": servers[0].uri}
+        weaker = host.evaluate(unsent, samples=30, **place)
+        assert not weaker.certified_link and "changed by -3.0 dB" in weaker.link
+        assert not host.monitor(unsent, frames=20, **place).certified_link
     with emulated(2) as servers:
         assert not host.evaluate(unsent, samples=30, uri=servers[0].uri, rx_uri=servers[1].uri).certified_link
     assert (first, bench) == (
