@@ -2,29 +2,46 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
+
+import filelock
 
 from testbed.errors import BenchError, InputError
 
 
 @contextmanager
-def whole_file(path: Path) -> Iterator[BinaryIO]:
-    """A file to write, which takes its name only once all of it is on the disk."""
-    partial = path.with_name(f".{path.name}.partial")
+def whole_file(path: Path, overwrite: bool = True) -> Iterator[BinaryIO]:
+    """A file to write, which takes its name only once all of it is on the disk.
+
+    Without `overwrite`, a file that has taken the name by then stays as it is.
+    """
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         with partial.open("wb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
+        if not overwrite:
+            path.touch(exist_ok=False)  # Of two commands, only one gets past this.
         partial.replace(path)
+    except FileExistsError as error:
+        raise InputError(
+            f"{path} appeared while this command ran, and is never overwritten. Move it, and run this again."
+        ) from error
     except OSError as error:
         raise BenchError(
             f"Cannot write {path}: {error.strerror}. What was stored before is intact."
         ) from error
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
+
+
+def write_whole(path: Path, content: bytes, overwrite: bool = True) -> None:
+    with whole_file(path, overwrite) as file:
+        file.write(content)
 
 
 def ensure_folder(folder: Path) -> None:
@@ -38,12 +55,27 @@ def require_new(path: Path) -> None:
     """Refuse to overwrite `path`, and make its folder, before any work is spent on its content."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        if path.exists():
+        if os.path.lexists(path):
             raise InputError(f"{path} exists, and is never overwritten. Choose another name.")
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
 
 
-def write_whole(path: Path, content: bytes) -> None:
-    with whole_file(path) as file:
-        file.write(content)
+@contextmanager
+def claimed(path: Path) -> Iterator[None]:
+    """The sole right to make the new file `path`, for work that takes long. The claim dies with its holder."""
+    require_new(path)
+    lock = filelock.FileLock(path.with_name(f".{path.name}.lock"), timeout=0)
+    try:
+        lock.acquire()
+    except filelock.Timeout as error:
+        raise InputError(f"Another command is making {path}. Wait for it, or choose another name.") from error
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
+    try:
+        require_new(path)  # The last holder may have just finished.
+        yield
+    finally:
+        with suppress(OSError):
+            Path(lock.lock_file).unlink()
+        lock.release()

@@ -1,17 +1,19 @@
 """The `testbed` command. Commands import their work when they run, so that `--help` is instant."""
 
+import errno
 import importlib
 import logging
 import pkgutil
-import signal
 import sys
 from typing import Any
 
 import click
 
+from host.interrupts import interruptible
 from testbed.errors import Error, InputError
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+DISK_FULL = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 
 class _Commands(click.Group):
@@ -31,13 +33,21 @@ class _Commands(click.Group):
         return getattr(importlib.import_module(f"{__name__}.{module}"), module)
 
     def invoke(self, context: click.Context) -> Any:
-        # As Ctrl-C does, SIGTERM unwinds the stack, which closes the bench.
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
-            return super().invoke(context)
+            with interruptible():
+                return super().invoke(context)
         except Error as error:
             click.echo(f"Error: {error}", err=True)
             sys.exit(BAD_INPUT if isinstance(error, InputError) else FAILED)
+        except OSError as error:
+            # Libraries write too: caches, temporary files and standard output.
+            if error.errno not in DISK_FULL:
+                raise
+            place = error.filename or "a cache, a temporary file or the output"
+            click.echo(
+                f"Error: Cannot write {place}: {error.strerror}. Make room, and run this again.", err=True
+            )
+            sys.exit(FAILED)
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)
             sys.exit(INTERRUPTED)

@@ -38,5 +38,5 @@ def export_nir(model: Model | str | Path, out: str | Path) -> NirExport:
     for network, file in files.items():
         content = io.BytesIO()
         nir.write(content, nir_graph(model, network))
-        write_whole(file, content.getvalue())
+        write_whole(file, content.getvalue(), overwrite=False)
     return NirExport(files=files, not_carried=NOT_CARRIED)

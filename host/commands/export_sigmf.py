@@ -50,7 +50,7 @@ def export_sigmf(run: str | Path, out: str | Path) -> SigmfExport:
     frequency = radio.get("rx_frequency_hz", radio.get("emulated_carrier_hz"))
     annotations: list[dict[str, Any]] = []
     captures, first, frames, digest = [], 0, 0, hashlib.sha512()
-    with whole_file(data) as file:
+    with whole_file(data, overwrite=False) as file:
         for burst, tags in _bursts(folder, batches):
             codes = burst.codes.astype("<i2").tobytes()
             file.write(codes)
@@ -74,7 +74,7 @@ def export_sigmf(run: str | Path, out: str | Path) -> SigmfExport:
     }
     annotations.sort(key=lambda annotation: annotation["core:sample_start"])
     recording = SigMFFile({"global": header, "captures": captures, "annotations": annotations})
-    write_whole(meta, recording.dumps().encode())
+    write_whole(meta, recording.dumps().encode(), overwrite=False)
     return SigmfExport(meta=meta, data=data, frames=frames, samples=first)
 
 

@@ -43,7 +43,7 @@ def sound(
         measured, receiver = sound_path(link, links), link.receiver.describe()["device"]
     content = io.BytesIO()
     np.savez(content, a=measured.gains, tau=measured.delays, receiver=receiver)
-    write_whole(file, content.getvalue())
+    write_whole(file, content.getvalue(), overwrite=False)
     return Sounded(
         file=file,
         links=len(measured.gains),

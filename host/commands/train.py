@@ -1,9 +1,11 @@
 """`testbed train`: train, quantise and save a model."""
 
 import importlib.util
+import io
 import math
 import pickle
 import statistics
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,8 +13,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from host.bench_file import load_config
+from host.config import Config
 from host.datasets import open_training_data
-from host.files import ensure_folder, whole_file, write_whole
+from host.files import claimed, write_whole
 from host.progress import log
 from host.runs.records import Record
 from host.wording import count_samples, some_of
@@ -21,7 +24,7 @@ from testbed.data.dataset import Dataset
 from testbed.data.kinship import refuse_undeclared_clips, training_record
 from testbed.data.selection import Pool, marks, unseen
 from testbed.data.survey import poor_fit
-from testbed.errors import InputError
+from testbed.errors import BenchError, InputError
 from testbed.link.waveform import data_steps
 
 if TYPE_CHECKING:
@@ -65,9 +68,20 @@ def train(
         )
     if hold_out is not None and not 0 <= hold_out < 1:
         raise InputError(f"--hold-out is a share, at least 0 and below 1, but it is {hold_out}.")
-    if out.exists():
-        raise InputError(f"{out} exists, and a model is never overwritten. Choose another --out.")
     data_steps(request.architecture, request.link)
+    try:
+        tempfile.gettempdir()  # Torch cannot be imported without one.
+    except FileNotFoundError as error:
+        raise BenchError(
+            "No temporary folder can be written. Make room on the disk, or set TMPDIR."
+        ) from error
+    with claimed(out):
+        return _train(out, request, recordings, hold_out, track)
+
+
+def _train(
+    out: Path, request: Config, recordings: tuple[int, int] | None, hold_out: float | None, track: Track
+) -> Trained:
     data, shape = open_training_data(request, track)
     refuse_undeclared_clips(data, shape)
     if remark := poor_fit(data, shape, request.link):
@@ -78,7 +92,6 @@ def train(
         f"{shape.width} × {shape.height} pixels as {shape.inputs:,} inputs, {shape.step_us:,} µs a step, "
         f"and {shape.classes} classes: {some_of(shape.class_list)}."
     )
-    ensure_folder(out.parent)
 
     from testbed.networks.training import Trainer
 
@@ -98,8 +111,9 @@ def train(
         log.info(f"Top-1 on the training samples: {accuracy:.1%}.")
     model = trainer.model()
     record = model.header.training | training_record(data, pool.indices, shape)
-    write_whole(out, replace(model, header=model.header.model_copy(update={"training": record})).to_bytes())
-    checkpoint.unlink()
+    model = replace(model, header=model.header.model_copy(update={"training": record}))
+    write_whole(out, model.to_bytes(), overwrite=False)
+    checkpoint.unlink(missing_ok=True)
     return Trained(
         model=out, samples=len(pool.indices), epochs=epochs, accuracy=accuracy, device=str(trainer.device)
     )
@@ -129,8 +143,9 @@ def _training_pool(
 def _save(trainer: "Trainer", checkpoint: Path) -> None:
     import torch
 
-    with whole_file(checkpoint) as file:
-        torch.save(trainer.state() | {"start": trainer.start.digest()}, file)
+    content = io.BytesIO()  # Torch hides a write that fails behind an error of its own.
+    torch.save(trainer.state() | {"start": trainer.start.digest()}, content)
+    write_whole(checkpoint, content.getvalue())
 
 
 def _restore(trainer: "Trainer", checkpoint: Path) -> None:

@@ -1,10 +1,11 @@
+import resource
 import runpy
 from pathlib import Path
 
 import pytest
 
 import host
-from testbed.errors import InputError
+from testbed.errors import BenchError, InputError
 from testbed.networks.model import load_model
 from tests.recordings import write_part
 
@@ -75,3 +76,37 @@ def test_interrupted_training_carries_on_to_the_same_model(tmp_path):
     assert phases[1:] == ["Epoch 2 of 2"]
     assert load_model(tmp_path / "broken.npz").digest() == load_model(tmp_path / "whole.npz").digest()
     assert sorted(path.name for path in tmp_path.iterdir()) == ["broken.npz", "whole.npz"]
+
+
+def test_two_trainings_cannot_share_one_model_file(tmp_path):
+    out = tmp_path / "model.npz"
+
+    def intrude(items, total, description):
+        if description.startswith("Epoch 2"):
+            with pytest.raises(InputError, match="Another command is making"):
+                host.train(out, recordings=(1, 40), **TINY)
+            out.write_bytes(b"copied here meanwhile")
+        return items
+
+    with pytest.raises(InputError, match="never overwritten"):
+        host.train(out, recordings=(1, 40), track=intrude, **TINY)
+    assert out.read_bytes() == b"copied here meanwhile"
+    out.unlink()
+    assert host.train(out, recordings=(1, 40), **TINY).accuracy is None  # No epoch was lost.
+
+
+def test_a_full_disk_is_explained_and_the_last_checkpoint_stays(tmp_path):
+    out, limits = tmp_path / "model.npz", resource.getrlimit(resource.RLIMIT_FSIZE)
+
+    def fill_disk(items, total, description):
+        yield from items
+        if description.startswith("Epoch 2"):
+            resource.setrlimit(resource.RLIMIT_FSIZE, (1_000_000, limits[1]))
+
+    try:
+        with pytest.raises(BenchError, match=r"Cannot write .*checkpoint: File too large"):
+            host.train(out, recordings=(1, 40), track=fill_disk, **TINY)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [path.name for path in tmp_path.iterdir()] == ["model.npz.checkpoint"]
+    assert host.train(out, recordings=(1, 40), **TINY).model.exists()
