@@ -10,7 +10,7 @@ from drivers.pluto.settings import PlutoSettings, Uri
 from drivers.virtual_pluto.settings import VirtualSettings
 from host.bench.npus import LoihiSettings, NpuName
 from host.nodes.settings import SIDES, NodeSettings
-from testbed.data.settings import Clips
+from testbed.data.settings import Clips, Files, Reading
 from testbed.data.sources import Source
 from testbed.networks.settings import Architecture, TrainingSettings
 from testbed.settings import ChannelSettings, LinkSettings, Settings
@@ -62,6 +62,7 @@ class Config(Settings):
     shortlist: int = Field(8, ge=1, le=64, description="Settings that replay tests, m")
     seed: int = Field(0, ge=0, lt=1 << 63, description="Seed of everything that is emulated or drawn")
     clips: Clips = Clips()
+    files: Files = Files()
     link: LinkSettings = LinkSettings()
     channel: ChannelSettings = ChannelSettings()
     twin_channel: ChannelSettings = ChannelSettings()
@@ -73,6 +74,10 @@ class Config(Settings):
     power: Power | None = None
     architecture: Architecture = Architecture()
     training: TrainingSettings = TrainingSettings()
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(self.clips, self.files, self.link.frame_steps)
 
     @model_validator(mode="before")
     @classmethod

@@ -9,7 +9,7 @@ from testbed.batches import Track, untracked
 from testbed.data.dataset import Dataset, Part
 from testbed.data.digits import SIDE, Digits
 from testbed.data.recordings import Recordings
-from testbed.data.settings import Clips
+from testbed.data.settings import Clips, Reading
 from testbed.data.sources import Source, folder_source
 from testbed.data.survey import survey
 from testbed.errors import InputError
@@ -20,7 +20,7 @@ def open_data(
     data: str | Source | None,
     part: Part,
     shape: Architecture,
-    clips: Clips | None = None,
+    reading: Reading | None = None,
     track: Track = untracked,
 ) -> Dataset:
     """One part of a folder or of the embedded digits, or all of a program's samples, as a model sees them.
@@ -32,7 +32,7 @@ def open_data(
     inherited = shape.clips.model_dump()
     # That files are independent was said of the training set, and need not hold for this data.
     inherited["recording_pattern"] = shape.clips.recording_pattern or None
-    given = clips.model_dump(exclude_none=True) if clips else {}
+    given = reading.clips.model_dump(exclude_none=True) if reading else {}
     shape = shape.model_copy(update={"clips": Clips(**inherited | given)})
     return Recordings(_source(data, part, shape.clips, track), shape)
 

@@ -15,7 +15,7 @@ from testbed.batches import Stream, Track, generator
 from testbed.calibration.blocks import betting
 from testbed.calibration.bounds import PValue, binomial, hoeffding, require_samples
 from testbed.data.dataset import Dataset
-from testbed.data.kinship import calibration_pool
+from testbed.data.leakage import calibration_pool
 from testbed.data.selection import Pool
 from testbed.errors import InputError
 from testbed.link.channel import link_channel
@@ -51,7 +51,7 @@ def check_inputs(config: Config, track: Track, supplies: Supplies = FRESH) -> In
     if config.samples:
         require_enough(config, config.samples, config.samples, config.shortlist)
 
-    data = supplies.data(config.data, "Train", model.shape, config.clips, track)
+    data = supplies.data(config.data, "Train", model.shape, config.reading, track)
     pool = calibration_pool(data, model, track)
     usable = pool.blocks
     counted = (

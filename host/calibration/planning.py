@@ -15,7 +15,7 @@ from host.runs.run import MODEL, PLAN, REQUEST, SAMPLES, TWIN, Run
 from testbed.batches import Track, batch_size
 from testbed.candidates import PAPER_GRID, fine_grid, paper_candidates, replay_level, replay_settings
 from testbed.data.dataset import BLOCK
-from testbed.data.selection import marks
+from testbed.data.selection import used_hashes
 from testbed.data.survey import poor_fit
 from testbed.link.channel import channel_digest
 from testbed.networks.model import Model
@@ -50,7 +50,7 @@ def make_plan(run: Run, config: Config, inputs: Inputs, track: Track) -> Plan:
         hashes=pool.hashes[inputs.on_air],
         labels=inputs.data.labels[on_air],
         numbers=inputs.data.numbers[on_air],
-        twin_fingerprints=marks(pool.hashes[inputs.twin]),
+        twin_fingerprints=used_hashes(pool.hashes[inputs.twin]),
     )
     plan = Plan(
         request=run.digest(REQUEST),

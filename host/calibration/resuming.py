@@ -13,7 +13,7 @@ from host.progress import log
 from host.runs.records import BenchRecord, Plan
 from testbed.batches import Track
 from testbed.data.dataset import FINGERPRINT, TIMING, Dataset
-from testbed.data.kinship import calibration_pool
+from testbed.data.leakage import calibration_pool
 from testbed.errors import InputError
 from testbed.link.channel import channel_digest, link_channel
 from testbed.networks.model import SHIPPED, Model, load_model
@@ -61,7 +61,7 @@ def find_samples(
     config: Config, model: Model, planned: dict[str, np.ndarray], track: Track
 ) -> tuple[Dataset, np.ndarray]:
     """The data set as it is now, and the `planned` samples' indices in it, by their content."""
-    data = open_data(config.data, "Train", model.shape, config.clips, track)
+    data = open_data(config.data, "Train", model.shape, config.reading, track)
     pool = calibration_pool(data, model, track)
     index_of = dict(zip(_contents(pool.hashes, data.labels[pool.indices]), pool.indices, strict=True))
     indices = np.array([index_of.get(own, -1) for own in _contents(planned["hashes"], planned["labels"])])

@@ -76,7 +76,7 @@ def dry_run(
     model = load_model(request.model)
     check_npu(request.npu, model, request.loihi, request.nodes)
     radio = SimRadio(link_channel(request.channel, model.shape))
-    data = open_data(request.data, "Test", model.shape, request.clips, track)
+    data = open_data(request.data, "Test", model.shape, request.reading, track)
     pool = unseen(data, model.trained_on, track)
     if len(pool.indices) < (samples or 1):
         raise InputError(

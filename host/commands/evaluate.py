@@ -53,7 +53,7 @@ def evaluate(
     finished = Finished.open(run)
     certificate, config = finished.certificate, finished.bench_config(settings | {"samples": samples})
     model = finished.folder.model()
-    data = supplies.data(config.data, "Test", model.shape, config.clips, track)
+    data = supplies.data(config.data, "Test", model.shape, config.reading, track)
     pool = finished.unseen_samples(data, model, samples, track)
     wanted = config.samples if samples and config.samples else pool.blocks
     drawn, _ = pool.split(wanted, generator(config.seed, Stream.EVALUATION))

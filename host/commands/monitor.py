@@ -75,7 +75,7 @@ def monitor(
         )
     stretches = _stretches(config, frames, snr_drop, drop_after)
     model, thresholds = finished.folder.model(), certificate.thresholds.thresholds()
-    data = open_data(config.data, "Test", model.shape, config.clips, track)
+    data = open_data(config.data, "Test", model.shape, config.reading, track)
     pool = finished.unseen_samples(data, model, None, track)
     watch = Watch(thresholds.decide, certificate.alpha, adapt)
 

@@ -17,7 +17,7 @@ from host.runs.folder import RecordFolder, holds_files, make_folder
 from host.runs.records import FORMAT, Record
 from host.tables import write_csv
 from testbed.batches import Track, untracked
-from testbed.data.selection import marks, unseen
+from testbed.data.selection import unseen, used_hashes
 from testbed.errors import InputError
 from testbed.experiments.paper import ALPHAS, GOAL, Replay, run_experiments
 from testbed.experiments.study import Study
@@ -86,8 +86,8 @@ def reproduce(
             f"The {inputs.data.description} are cut into clips, and the paper's schemes take independent samples. "
             "Bring one sample of each recording, or compare the methods with `testbed sweep`."
         )
-    test_data = open_data(config.data, "Test", inputs.model.shape, config.clips, track)
-    seen = np.concatenate([inputs.model.trained_on, marks(inputs.pool.hashes)])
+    test_data = open_data(config.data, "Test", inputs.model.shape, config.reading, track)
+    seen = np.concatenate([inputs.model.trained_on, used_hashes(inputs.pool.hashes)])
     test = unseen(test_data, seen, track).indices
     if not len(test):
         raise InputError(f"All {test_data.description} were trained on or are in Train. Bring others.")

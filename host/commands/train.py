@@ -21,8 +21,8 @@ from host.runs.records import Record
 from host.wording import count_samples, some_of
 from testbed.batches import Stream, Track, generator, untracked
 from testbed.data.dataset import Dataset
-from testbed.data.kinship import refuse_undeclared_clips, training_record
-from testbed.data.selection import Pool, marks, unseen
+from testbed.data.leakage import refuse_undeclared_clips, training_record
+from testbed.data.selection import Pool, unseen, used_hashes
 from testbed.data.survey import poor_fit
 from testbed.errors import BenchError, InputError
 from testbed.link.waveform import data_steps
@@ -97,7 +97,13 @@ def _train(
 
     epochs = request.training.epochs
     trainer = Trainer(
-        data, np.sort(pool.indices), marks(pool.hashes), shape, request.link, request.training, request.seed
+        data,
+        np.sort(pool.indices),
+        used_hashes(pool.hashes),
+        shape,
+        request.link,
+        request.training,
+        request.seed,
     )
     checkpoint, accuracy = out.with_name(f"{out.name}.checkpoint"), None
     if checkpoint.exists():

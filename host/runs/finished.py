@@ -15,7 +15,7 @@ from host.runs.run import CERTIFICATE, SAMPLES, Run
 from host.wording import count_samples
 from testbed.batches import Track
 from testbed.data.dataset import Dataset
-from testbed.data.selection import Pool, marks, unseen
+from testbed.data.selection import Pool, unseen, used_hashes
 from testbed.errors import InputError
 from testbed.link.channel import channel_digest
 from testbed.networks.model import Model
@@ -79,7 +79,9 @@ class Finished:
         """All samples of `data` that neither the model nor the run has seen."""
         used = self.folder.read_arrays(SAMPLES)
         pool = unseen(
-            data, np.concatenate([model.trained_on, marks(used["hashes"]), used["twin_fingerprints"]]), track
+            data,
+            np.concatenate([model.trained_on, used_hashes(used["hashes"]), used["twin_fingerprints"]]),
+            track,
         )
         counted = (
             f"{count_samples(len(pool.indices), pool.blocks, data.description)} are unseen, leaving out "

@@ -54,7 +54,7 @@ def check_point(config: Config, supplies: Supplies, track: Track = untracked) ->
         )
     with _quiet():
         inputs = check_inputs(config, track, supplies)
-    test = supplies.data(config.data, "Test", inputs.model.shape, config.clips)
+    test = supplies.data(config.data, "Test", inputs.model.shape, config.reading)
     fresh = unseen(test, inputs.model.trained_on, track)
     if not len(fresh.indices):
         raise InputError(f"The model was trained on all {test.description}. Bring others to evaluate on.")

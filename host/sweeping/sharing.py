@@ -17,7 +17,6 @@ from host.config import Config
 from host.datasets import open_data
 from testbed.batches import Track, untracked
 from testbed.data.dataset import COLUMNS, Dataset
-from testbed.data.events import Events
 from testbed.link.signals import Capture, Pulses
 from testbed.networks.model import load_model
 from testbed.protocols import Radio
@@ -47,7 +46,7 @@ def shared_supplies() -> Supplies:
     data = functools.lru_cache(KEPT_DATA)(lambda *source: _Fingerprinted(open_data(*source)))
     return Supplies(
         model=functools.lru_cache(KEPT_MODELS)(load_model),
-        data=lambda root, part, shape, clips, track=None: data(root, part, shape, clips),
+        data=lambda root, part, shape, reading, track=None: data(root, part, shape, reading),
         twin=functools.partial(_SharedTwin, kept=_recent(KEPT_ESTIMATES)),
         bench=bench,
     )
@@ -67,13 +66,12 @@ class _Fingerprinted:
     """A data set whose recordings are each read once for their fingerprint."""
 
     def __init__(self, data: Dataset) -> None:
-        self._data, self.description = data, data.description
-        self.labels, self.numbers, self.series = data.labels, data.numbers, data.series
+        self._data = data
         self._hashes = np.zeros((len(data.labels), len(COLUMNS)), np.uint64)
         self._known = np.zeros(len(data.labels), bool)
 
-    def read(self, indices: np.ndarray) -> Events:
-        return self._data.read(indices)
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._data, name)
 
     def identify(self, indices: np.ndarray) -> np.ndarray:
         if not self._known[indices].all():

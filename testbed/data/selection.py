@@ -38,7 +38,7 @@ class Pool:
         return order[ranks < blocks], order[ranks >= blocks]
 
 
-def marks(hashes: np.ndarray) -> np.ndarray:
+def used_hashes(hashes: np.ndarray) -> np.ndarray:
     """uint64: what to remember of samples that were used, so that they and their recordings are known again."""
     return np.unique(hashes[:, [FINGERPRINT, BLOCK, UNCUT]])
 

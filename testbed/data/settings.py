@@ -2,9 +2,9 @@
 
 import math
 import re
-from typing import Any
+from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from testbed.settings import Settings
 
@@ -12,21 +12,79 @@ MAX_INPUTS = 65_535  # A pixel's index is 16 bits wide.
 MAX_SIDE = 4_096
 
 
+def _compiled(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"'{pattern}' is not a regular expression: {error}") from error
+    return pattern
+
+
+Pattern = Annotated[str, AfterValidator(_compiled)]
+TimeUnit = Literal["s", "ms", "us", "ns"]
+
+
 class Clips(Settings):
-    """How samples are cut from longer recordings. A recording's clips stay together, and count as one block."""
+    """Which samples depend on each other. A recording's clips stay together, and count as one block."""
 
     cut_us: int | None = Field(None, ge=1, le=2_000_000_000, description="Cut each file into clips this long")
-    recording_pattern: str | None = Field(
+    recording_pattern: Pattern | None = Field(
         None, description="A regular expression that finds the recording's name in a clip's file name, or ''"
+    )
+    subject_pattern: Pattern | None = Field(
+        None, description="A regular expression that finds who a recording is of, in its file name"
+    )
+
+
+class Files(Settings):
+    """What the files do not say for themselves."""
+
+    time_unit: TimeUnit | None = Field(
+        None, description="Of times in arrays and tables; without it, whole microseconds"
+    )
+    columns: str | None = Field(None, description="The order of columns that have no usual names, as in xypt")
+    evt_version: Literal["2.0", "2.1", "3.0"] | None = Field(
+        None, description="Of Prophesee .raw files whose header gives none"
+    )
+    label_pattern: Pattern | None = Field(
+        None, description="A regular expression that finds the class in a file's name"
+    )
+    test_pattern: Pattern | None = Field(
+        None, description="A regular expression that is found in the names of the Test files only"
     )
 
     @model_validator(mode="after")
-    def _compiles(self) -> "Clips":
-        try:
-            re.compile(self.recording_pattern or "")
-        except re.error as error:
-            raise ValueError(f"recording_pattern is not a regular expression: {error}") from error
+    def _names_columns(self) -> "Files":
+        named = sorted(self.columns.replace("_", "")) if self.columns else ["t", "x"]
+        if "".join(named) not in ("tx", "txy", "ptx", "ptxy"):
+            raise ValueError(
+                'columns must be a letter for each column, as in "xypt": t and x, y and p if there are any, '
+                "and _ for a column to skip"
+            )
         return self
+
+
+class Audio(Settings):
+    """The front end that turns sound into spikes. Its sensor has a column for each band and a row for each level."""
+
+    bands: int = Field(32, ge=1, le=128, description="Mel bands")
+    highest_hz: float = Field(4_000, ge=500, le=96_000, description="The upper edge of the highest band")
+    step_us: int = Field(16_000, ge=1_000, le=1_000_000, description="Microseconds between spectra")
+    levels: int = Field(6, ge=1, le=32, description="Levels that each band is compared with")
+    level_db: float = Field(8.0, gt=0, le=60, description="From one level to the next")
+    quietest_db: float = Field(-40.0, ge=-150, le=0, description="Fainter sound is not amplified further")
+    release_db: float = Field(10.0, ge=0, le=1_000, description="How far the levels fall in a quiet second")
+
+
+class Reading(NamedTuple):
+    """How a command reads its data. What `clips` and `files` leave open is as it was in training.
+
+    steps: how many steps of each sample are used; without it, all.
+    """
+
+    clips: Clips = Clips()
+    files: Files = Files()
+    steps: int | None = None
 
 
 class Task(Settings):
@@ -34,6 +92,7 @@ class Task(Settings):
 
     width: int = Field(34, ge=1, le=MAX_SIDE, description="Sensor columns")
     height: int = Field(34, ge=1, le=MAX_SIDE, description="Sensor rows")
+    polarities: Literal[1, 2] = Field(2, description="Inputs for each pixel; 1 ignores polarity")
     downsample: int = Field(
         1, ge=1, le=MAX_SIDE, description="Side of the square of pixels that is one input"
     )
@@ -44,6 +103,8 @@ class Task(Settings):
     start_us: int = Field(0, ge=0, le=2_000_000_000, description="Where in a recording the signal begins")
     step_us: int = Field(7_500, ge=1, le=2_000_000, description="Microseconds of a recording in one step")
     clips: Clips = Clips()
+    files: Files = Files()
+    audio: Audio | None = None
 
     @property
     def class_list(self) -> list[str]:
@@ -61,7 +122,7 @@ class Task(Settings):
     @property
     def input_shape(self) -> tuple[int, int, int]:
         """Channels, rows and columns. `Events.pixels` indexes an array of this shape, flattened."""
-        return 2, self.rows, self.columns
+        return self.polarities, self.rows, self.columns
 
     @property
     def inputs(self) -> int:

@@ -12,8 +12,8 @@ from host.bench_file import load_config
 from host.datasets import open_data, open_training_data
 from testbed.batches import untracked
 from testbed.data.formats import SUFFIXES, decode_file
-from testbed.data.selection import marks, unseen
-from testbed.data.settings import Clips
+from testbed.data.selection import unseen, used_hashes
+from testbed.data.settings import Clips, Reading
 from testbed.data.sources import given_source
 from testbed.data.survey import poor_fit
 from testbed.errors import InputError
@@ -221,13 +221,13 @@ def test_clips_of_a_recording_are_one_block_and_stay_together(tmp_path, way):
         given_source(iter(samples)) if way == "program" else str(tmp_path),
         "Train",
         Architecture(**SHAPE),
-        clips,
+        Reading(clips),
     )
     pool = unseen(data, NOTHING)
     assert (len(pool.indices), pool.blocks) == (36, 12) and data.read(pool.indices).times.max() < 300_000
     first, others = pool.split(5, np.random.default_rng(0))
     assert len(first) == 15 and not set(pool.hashes[first, 2]) & set(pool.hashes[others, 2])
-    assert unseen(data, pool.hashes[:1, 0]).seen == unseen(data, marks(pool.hashes[:1])).seen == 3
+    assert unseen(data, pool.hashes[:1, 0]).seen == unseen(data, used_hashes(pool.hashes[:1])).seen == 3
 
 
 def test_recordings_that_share_a_clip_are_one(tmp_path):

@@ -5,9 +5,9 @@ import pytest
 
 import host
 from host.datasets import open_data
-from testbed.data.kinship import refuse_edited_copies, refuse_undeclared_clips, training_record
-from testbed.data.selection import marks, unseen
-from testbed.data.settings import Clips
+from testbed.data.leakage import refuse_edited_copies, refuse_undeclared_clips, training_record
+from testbed.data.selection import unseen, used_hashes
+from testbed.data.settings import Clips, Reading
 from testbed.data.sources import given_source
 from testbed.errors import InputError
 from testbed.networks.settings import Architecture
@@ -43,7 +43,7 @@ def check_after_training(trained, offered):
     indices = np.flatnonzero(np.arange(len(trained)) % 5)
     record = {"samples": len(indices)} | training_record(data, indices, SHAPE)
     other = open_data(given_source(offered), "Train", SHAPE)
-    refuse_edited_copies(other, pool := unseen(other, marks(data.identify(indices))), record, SHAPE)
+    refuse_edited_copies(other, pool := unseen(other, used_hashes(data.identify(indices))), record, SHAPE)
     return pool
 
 
@@ -61,7 +61,10 @@ def test_edited_copies_beside_their_originals_are_refused(tmp_path):
         return open_data(str(tmp_path), "Train", SHAPE)
 
     data, indices = write("rec_{}", np.copy), np.arange(150)
-    record, seen = {"samples": 150} | training_record(data, indices, SHAPE), marks(data.identify(indices))
+    record, seen = (
+        {"samples": 150} | training_record(data, indices, SHAPE),
+        used_hashes(data.identify(indices)),
+    )
     both = write("rec_{}_trimmed", EDITS["end trimmed"])
     with pytest.raises(InputError, match="edited copies"):
         refuse_edited_copies(both, unseen(both, seen), record, SHAPE)
@@ -77,7 +80,7 @@ def test_clips_whose_events_go_with_their_numbers_are_no_copies_when_recorded_an
 
     old, new = growing("old", 0), growing("new", 1)
     record = {"samples": 150} | training_record(old, np.arange(150), SHAPE)
-    refuse_edited_copies(new, pool := unseen(new, marks(old.identify(np.arange(150)))), record, SHAPE)
+    refuse_edited_copies(new, pool := unseen(new, used_hashes(old.identify(np.arange(150)))), record, SHAPE)
     assert pool.blocks == 30
 
 
@@ -129,7 +132,7 @@ def test_undeclared_clips_are_refused_until_the_user_says_what_they_are(tmp_path
     with pytest.raises(InputError, match=r"series, such as .*#.*recording_pattern"):
         refuse_undeclared_clips(open_data(root, "Train", SHAPE), SHAPE)
     for pattern, blocks in ((r"\d+", 20), (r"(\D*(\d+)).*", 20), ("", 120)):
-        data = open_data(root, "Train", SHAPE, Clips(recording_pattern=pattern))
+        data = open_data(root, "Train", SHAPE, Reading(Clips(recording_pattern=pattern)))
         refuse_undeclared_clips(data, SHAPE)
         assert unseen(data, np.zeros(0, np.uint64)).blocks == blocks
 
@@ -138,7 +141,7 @@ def test_undeclared_clips_are_refused_until_the_user_says_what_they_are(tmp_path
 def test_no_setting_that_a_model_remembers_hides_undeclared_clips(tmp_path, trained_with):
     shape = SHAPE.model_copy(update={"clips": trained_with})
     with pytest.raises(InputError, match="like clips"):
-        refuse_undeclared_clips(open_data(takes(tmp_path, "r{}_{}", True), "Train", shape, Clips()), shape)
+        refuse_undeclared_clips(open_data(takes(tmp_path, "r{}_{}", True), "Train", shape), shape)
 
 
 def test_series_of_independent_recordings_pass_and_are_numbered(tmp_path):
@@ -162,7 +165,7 @@ def test_a_pattern_with_two_groups_is_refused(tmp_path):
             takes(tmp_path, "take{}_clip{}", True),
             "Train",
             SHAPE,
-            Clips(recording_pattern=r"(take\d+)_clip(\d+)"),
+            Reading(Clips(recording_pattern=r"(take\d+)_clip(\d+)")),
         )
 
 
