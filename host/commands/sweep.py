@@ -13,6 +13,7 @@ from typing import Any
 
 from host.bench.supplies import Supplies
 from host.config import Config
+from host.files import ensure_folder
 from host.progress import log
 from host.runs.folder import RecordFolder, holds_files, make_folder
 from host.sweeping.cluster import ClusterWorkers
@@ -66,7 +67,7 @@ def sweep(
     if not folder.has(POINTS) and holds_files(folder.path):
         raise InputError(f"{folder.path} is not empty, and is not a sweep's folder. Choose another --out.")
     with folder.locked():
-        (folder.path / POINTS).mkdir(exist_ok=True)
+        ensure_folder(folder.path / POINTS)
         # They may be of another grid, and must not pass for this one's if it is interrupted.
         for name in (TABLE, PLOT):
             (folder.path / name).unlink(missing_ok=True)
@@ -111,7 +112,7 @@ def _run(
     scratch = (folder / SCRATCH).absolute()
     shutil.rmtree(scratch, ignore_errors=True)  # A sweep that was killed leaves one run for each worker.
     if pure:
-        scratch.mkdir(exist_ok=True)
+        ensure_folder(scratch)
         try:
             yield from _on_workers(pure, scratch, workers, scheduler)
         finally:

@@ -18,7 +18,7 @@ from host.commands.evaluate import Evaluation, evaluate
 from host.config import Config
 from host.progress import log
 from host.runs.records import FORMAT, Certificate, Record
-from host.runs.run import REQUEST
+from host.runs.run import REQUEST, Run
 from host.sweeping.sharing import PURE_RADIOS, shared_supplies
 from testbed.batches import Track, untracked
 from testbed.data.selection import unseen
@@ -37,7 +37,7 @@ class PointResult(Record):
 
     @classmethod
     def failed(cls, config: Config, error: BaseException) -> "PointResult":
-        return cls(config=config, error=str(error) if isinstance(error, Error) else repr(error))
+        return cls(config=config, error=_reason(error))
 
     @property
     def status(self) -> str:
@@ -76,7 +76,9 @@ def run_in(folder: Path, config: Config, supplies: Supplies) -> PointResult:
                 config=config, certificate=done.certificate, evaluation=evaluate(folder, supplies=supplies)
             )
     except Exception as error:  # Whatever it was, the other points go on.
-        return PointResult.failed(config, error)
+        # A worker's folder is about to be deleted, and the sweep itself resumes one that is kept.
+        advice = Run(folder).resume_command, "the same `testbed sweep` command"
+        return PointResult(config=config, error=_reason(error).replace(*advice))
 
 
 def run_on_worker(sweep_id: str, key: str, config: Config, scratch: Path | None) -> PointResult:
@@ -89,6 +91,10 @@ def run_on_worker(sweep_id: str, key: str, config: Config, scratch: Path | None)
         )
     with tempfile.TemporaryDirectory(prefix="testbed-", dir=scratch) as folder:
         return run_in(Path(folder), config, supplies)
+
+
+def _reason(error: BaseException) -> str:
+    return str(error) if isinstance(error, Error | OSError) else repr(error)
 
 
 @functools.lru_cache(1)

@@ -1,5 +1,6 @@
 import csv
 import json
+import resource
 import shutil
 import socket
 import subprocess
@@ -109,6 +110,18 @@ def test_a_failed_point_is_recorded_and_only_it_is_run_again(tmp_path):
     shutil.copy(STREET_CANYON, room)
     second = host.sweep(file, out=tmp_path / "out")
     assert second.reused == 1 and [row["status"] for row in second.rows] == ["certified"] * 2
+
+
+def test_a_full_disk_advises_running_the_sweep_again_which_works(swept, tmp_path):
+    def fill_the_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))  # Too little for a run.
+
+    file = sweep_file(tmp_path, "[sweep]\nchannel.snr_db = [6]\ngamma = [10]")
+    command = [TESTBED, "sweep", file, "--out", tmp_path / "out"]
+    full = subprocess.run(command, preexec_fn=fill_the_disk, capture_output=True, text=True)
+    assert "File too large" in full.stderr and "the same `testbed sweep` command" in full.stderr
+    assert "--resume" not in full.stderr + (tmp_path / "out/results.csv").read_text()
+    assert host.sweep(file, out=tmp_path / "out").rows == swept.rows[:1]
 
 
 def test_points_with_a_radio_run_here_one_at_a_time_and_keep_their_runs(tmp_path, monkeypatch):
