@@ -10,7 +10,7 @@ from testbed.link.channel import link_channel
 from testbed.link.hopping import hop_sequence
 from testbed.link.signals import CHIP_UNIT
 from testbed.link.waveform import data_steps, pilot_lag, wake_code
-from testbed.networks.model import FACTOR_LIMIT, FINGER_SHIFT, GAIN_UNIT, SPIKING_LAYERS, hyper_layers
+from testbed.networks.model import FACTOR_LIMIT, FINGER_SHIFT, GAIN_UNIT, hyper_layers
 
 
 class SnnTorchLink:
@@ -18,13 +18,15 @@ class SnnTorchLink:
         self.model, self.shape, self.link = model, model.shape, link
         self.channel, self.noise = link_channel(channel, model.shape), 10 ** (-channel.snr_db / 20)
         scales = {name: 2.0**-shift for name, shift in model.header.shifts.items()}
-        scales |= {name: 2.0 ** (1 - neurons.shift) for name, neurons in model.header.neurons.items()}
-        self.weights = {
-            name: torch.tensor(values * scales[name]).float() for name, values in model.weights.items()
+        layers = {
+            f"{side}_{own.name}": own for side, network in model.networks.items() for own in network.layers
         }
+        scales |= {name: 2.0 ** (1 - layer.synapses[0].shift) for name, layer in layers.items()}
+        stored = {name: layer.synapses[0].weights for name, layer in layers.items()} | model.hyper_weights
+        self.weights = {name: torch.tensor(values * scales[name]).float() for name, values in stored.items()}
         self.lif = {
             name: snntorch.Leaky(1 - own.decay / 4096, float(own.threshold), reset_mechanism="zero")
-            for name, own in zip(SPIKING_LAYERS, map(model.header.neurons.get, SPIKING_LAYERS), strict=True)
+            for name, own in ((name, layer.neurons) for name, layer in layers.items())
         }
 
     @torch.inference_mode()

@@ -30,8 +30,8 @@ class StockNetwork(AbstractProcess):
     def __init__(self, model: Model, network: str, steps: int, start: int, delay: int, bits: int) -> None:
         super().__init__(model=model, network=network, steps=steps, start=start, bits=bits)
         self.delay = delay
-        self.s_in = InPort(shape=model.weights[f"{network}_hidden"].shape[:1])
-        self.s_out = OutPort(shape=model.weights[f"{network}_output"].shape[1:])
+        self.s_in = InPort(shape=(model.networks[network].inputs,))
+        self.s_out = OutPort(shape=(model.networks[network].outputs,))
 
 
 class StockEncoder(StockNetwork):
@@ -54,7 +54,7 @@ class StockDecoder(StockNetwork):
         delay = (2 if direct else 3) * DENSE_DELAY
         super().__init__(model, "decoder", steps, start, delay, GRADED_BITS)
         self.direct = direct
-        self.gains_in = InPort(shape=(model.shape.decoder_hidden,))
+        self.gains_in = InPort(shape=(model.decoder.gain_count,))
 
 
 class _Layers(AbstractSubProcessModel):
@@ -104,9 +104,9 @@ def end_to_end(frames: np.ndarray, start: int = 0) -> np.ndarray:
 def _layer(proc: StockNetwork, layer: str, delay: int) -> tuple[Dense, LIFReset]:
     """Synapses and their neurons, which are reset as each frame reaches them, `delay` steps after `s_in`."""
     params = proc.proc_params
-    model, name = params["model"], f"{params['network']}_{layer}"
-    constants = model.header.neurons[name]
-    synapses = _synapses(model.weights[name], constants.shift, params["bits"])
+    own = params["model"].networks[params["network"]].layers[layer == "output"]
+    constants = own.neurons
+    synapses = _synapses(own.synapses[0].weights, own.synapses[0].shift, params["bits"])
     neurons = LIFReset(
         shape=synapses.a_out.shape,
         du=FULL_DECAY,

@@ -8,8 +8,7 @@ from scipy.sparse import csr_array
 from torch.nn.functional import embedding_bag
 
 from testbed.data.events import SpikeTrains
-from testbed.networks.engine import CURRENT_SHIFT, DECAY_BITS
-from testbed.networks.model import Neurons
+from testbed.networks.graph import CURRENT_SHIFT, DECAY_BITS, Layer
 
 SURROGATE_SHARPNESS = 3.0
 
@@ -19,9 +18,9 @@ def rounded(values: torch.Tensor) -> torch.Tensor:
     return values + (torch.floor(values + 0.5) - values).detach()
 
 
-def fire(drive: torch.Tensor, neurons: Neurons) -> torch.Tensor:
+def fire(drive: torch.Tensor, layer: Layer) -> torch.Tensor:
     """Spikes [frame, step, neuron] of a LIF layer, from the sums of its stored weights."""
-    return _Lif.apply(drive, neurons)
+    return _Lif.apply(drive, layer)
 
 
 def add_active_rows(weights: torch.Tensor, sensed: SpikeTrains) -> torch.Tensor:
@@ -55,17 +54,18 @@ class _Lif(torch.autograd.Function):
     """Backpropagation through time with a fast-sigmoid surrogate; the reset passes no gradient."""
 
     @staticmethod
-    def forward(context: Any, drive: torch.Tensor, neurons: Neurons) -> torch.Tensor:
+    def forward(context: Any, drive: torch.Tensor, layer: Layer) -> torch.Tensor:
+        neurons, shift = layer.neurons, layer.synapses[0].shift
         threshold, keep = neurons.threshold << CURRENT_SHIFT, 1 - neurons.decay / (1 << DECAY_BITS)
         charged, spikes = torch.empty_like(drive), torch.empty_like(drive)
         voltage = torch.zeros_like(drive[:, 0])
         for step in range(drive.shape[1]):
-            current = drive[:, step] * 2.0 ** (1 - neurons.shift)
+            current = drive[:, step] * 2.0 ** (1 - shift)
             torch.add(voltage.mul_(keep).trunc_(), current.floor_(), alpha=1 << CURRENT_SHIFT, out=voltage)
             charged[:, step] = voltage
             voltage.addcmul_(voltage, torch.gt(voltage, threshold, out=spikes[:, step]), value=-1)
         context.save_for_backward(charged, spikes)
-        context.constants = threshold, keep, 2.0 ** (1 + CURRENT_SHIFT - neurons.shift)
+        context.constants = threshold, keep, 2.0 ** (1 + CURRENT_SHIFT - shift)
         return spikes
 
     @staticmethod

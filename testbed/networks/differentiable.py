@@ -21,8 +21,14 @@ class DifferentiableLink(torch.nn.Module):
     def __init__(self, model: Model) -> None:
         super().__init__()
         self._model = model
+        self._layers = {
+            f"{key}_{own.name}": own for key, network in model.networks.items() for own in network.layers
+        }
+        stored = {
+            name: layer.synapses[0].weights for name, layer in self._layers.items()
+        } | model.hyper_weights
         self.weights = torch.nn.ParameterDict(
-            {name: torch.tensor(values, dtype=torch.float32) for name, values in model.weights.items()}
+            {name: torch.tensor(values, dtype=torch.float32) for name, values in stored.items()}
         )
 
     def forward(self, sensed: SpikeTrains, taps: torch.Tensor, noise: torch.Tensor) -> torch.Tensor:
@@ -31,7 +37,7 @@ class DifferentiableLink(torch.nn.Module):
 
     def encode(self, sensed: SpikeTrains) -> torch.Tensor:
         """Equation (6): spikes [frame, step, antenna]."""
-        neurons = self._model.header.neurons
+        neurons = self._layers
         hidden = fire(add_active_rows(self._stored("encoder_hidden"), sensed), neurons["encoder_hidden"])
         return fire(hidden @ self._stored("encoder_output"), neurons["encoder_output"])
 
@@ -49,7 +55,7 @@ class DifferentiableLink(torch.nn.Module):
 
     def decode(self, heard: torch.Tensor) -> torch.Tensor:
         """Equations (16) to (18): spikes [frame, step, class] from what `transmit` returns."""
-        shape, neurons, frames = self._model.shape, self._model.header.neurons, heard.shape[1]
+        shape, neurons, frames = self._model.shape, self._layers, heard.shape[1]
         pilot_chips = shape.pilot_steps * shape.chips_per_step
         factors, gains = self._factors(heard[:pilot_chips].permute(1, 2, 0, 3).flatten(1))
         factors = factors.view(frames, shape.tx_antennas, shape.rx_antennas, shape.fingers, 2)
@@ -70,7 +76,21 @@ class DifferentiableLink(torch.nn.Module):
     def quantised(self) -> Model:
         """The integer model that the forward pass computes."""
         weights = {name: self._stored(name).detach().cpu().numpy().astype(np.int8) for name in self.weights}
-        return replace(self._model, weights=weights)
+        networks = {
+            key: replace(
+                network,
+                layers=tuple(
+                    replace(
+                        own, synapses=(replace(own.synapses[0], weights=weights.pop(f"{key}_{own.name}")),)
+                    )
+                    for own in network.layers
+                ),
+            )
+            for key, network in self._model.networks.items()
+        }
+        return replace(
+            self._model, encoder=networks["encoder"], decoder=networks["decoder"], hyper_weights=weights
+        )
 
     def _stored(self, name: str) -> torch.Tensor:
         return rounded(self.weights[name])

@@ -40,7 +40,7 @@ class Hypernetwork:
         self._model = model
         self._layers = {}
         for name, shift in model.header.shifts.items():
-            weights = model.weights[name]
+            weights = model.hyper_weights[name]
             self._layers[name] = pack(weights, round_up(len(weights), LANES)), shift
 
     def rake(self, chips: np.ndarray, frames: np.ndarray, pilot_steps: np.ndarray) -> Rake:
@@ -55,7 +55,9 @@ class Hypernetwork:
         correction = _layer(active, *self._layers[last])
         estimate = _layer(flat, *self._layers["estimator"])
         fingers = _clipped(estimate[:, :count] + correction[:, :count], -FACTOR_LIMIT, FACTOR_LIMIT)
-        gains = _clipped(GAIN_UNIT + correction[:, count : count + shape.decoder_hidden], 0, FACTOR_LIMIT)
+        gains = _clipped(
+            GAIN_UNIT + correction[:, count:][:, : self._model.decoder.gain_count], 0, FACTOR_LIMIT
+        )
         fingers = fingers.reshape(len(frames), shape.tx_antennas, shape.rx_antennas, 2 * shape.fingers)
         return Rake(frames, pilot_steps, fingers, gains)
 

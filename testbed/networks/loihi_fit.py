@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field, computed_field, model_validator
 
-from testbed.networks.model import FACTOR_LIMIT, INPUT_LIMIT, SPIKING_LAYERS, Model
+from testbed.networks.model import FACTOR_LIMIT, INPUT_LIMIT, Model
 from testbed.settings import Settings
 
 WEIGHT_BITS = 8
@@ -61,14 +61,18 @@ class LoihiFit(Settings):
 
 def loihi_fit(model: Model, chips: int = 1) -> LoihiFit:
     """Cores are a lower bound, at a byte a synapse and one layer to a core. Intel's compiler may take more."""
-    cores = {name: _cores(*model.weights[name].shape) for name in SPIKING_LAYERS}
-    hidden = model.shape.decoder_hidden
-    multiplier = _cores(2 * hidden, hidden)
+    hidden = model.decoder.gain_count
+    multiplier = _cores(2 * hidden, hidden) if hidden else 0
+    weights = {
+        side: [own.weights for layer in network.layers for own in layer.synapses]
+        for side, network in model.networks.items()
+    }
+    cores = {side: sum(_cores(*own.shape[:2]) for own in weights[side]) for side in weights}
     needs = {
-        "weight_bits": (max(_signed_bits(model.weights[name]) for name in SPIKING_LAYERS), WEIGHT_BITS),
+        "weight_bits": (max(map(_signed_bits, weights["encoder"] + weights["decoder"])), WEIGHT_BITS),
         "message_bits": (_signed_bits(np.array([INPUT_LIMIT, FACTOR_LIMIT])), GRADED_BITS),
-        "encoder_cores": (cores["encoder_hidden"] + cores["encoder_output"], chips * CHIP_CORES),
-        "decoder_cores": (cores["decoder_hidden"] + multiplier + cores["decoder_output"], chips * CHIP_CORES),
+        "encoder_cores": (cores["encoder"], chips * CHIP_CORES),
+        "decoder_cores": (cores["decoder"] + multiplier, chips * CHIP_CORES),
     }
     return LoihiFit(needs={name: Need(used=used, limit=limit) for name, (used, limit) in needs.items()})
 

@@ -3,80 +3,89 @@
 import hashlib
 import io
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, ValidationError
 
 from testbed.archives import DAMAGE, open_archive
 from testbed.errors import InputError
+from testbed.networks import format1
+from testbed.networks.graph import Network
 from testbed.networks.settings import Architecture
 from testbed.settings import Settings
 
-FORMAT = 1
+FORMAT = 2
 SHIPPED = {"nmnist": Path(__file__).with_name("nmnist.npz")}
 MAX_FILE_BYTES = 1 << 30
 
-SPIKING_LAYERS = ("encoder_hidden", "encoder_output", "decoder_hidden", "decoder_output")
 GAIN_UNIT = 64  # A scale factor of 1.
 FACTOR_LIMIT = 127
 FINGER_SHIFT = 7  # Brings a sum of chips times factors back to 16 for a unit pulse on one antenna.
 INPUT_LIMIT = 2_047
 
 
-class Neurons(Settings):
-    """One layer's constants. In Lava's terms: `weight_exp=-shift`, `vth=threshold`, `dv=decay`, `du=4095`."""
-
-    shift: int = Field(ge=0, le=8)
-    threshold: int = Field(ge=0, lt=1 << 17)
-    decay: int = Field(ge=0, lt=1 << 12)
-
-
 class Header(Settings):
-    """Everything in a model that is not an array."""
+    """Everything in a model but its networks and arrays."""
 
     format: int = FORMAT
     architecture: Architecture
-    neurons: dict[str, Neurons]
-    shifts: dict[str, int] = Field(description="Right shift after each matrix of the hypernetwork")
+    shifts: dict[str, int] = Field({}, description="Right shift after each matrix of the hypernetwork")
     signal_rate: float = Field(gt=0, lt=1, description="Share of inputs active in a step of signal")
     training: dict[str, Any] = Field(description="What it was trained on, and how")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Model:
-    """Encoder, hypernetwork and decoder.
+    """Encoder and decoder, and the hypernetwork if there is one. `dataclasses.replace` makes a changed copy.
 
-    weights: int8 [input, output] by layer, as `weight_shapes` lists them. Lava's mixed-sign weights
-        are even numbers, so a spiking layer's `Dense` takes twice these values, transposed.
     hops: int16 [step, antenna], the time-hopping code that it was trained with.
     trained_on: uint64 [recording], fingerprints of its training samples.
+    hyper_weights: int8 [input, output] by matrix, as `hyper_shapes` lists them. Empty without a hypernetwork.
     """
 
     header: Header
-    weights: dict[str, np.ndarray]
+    encoder: Network
+    decoder: Network
     hops: np.ndarray
     trained_on: np.ndarray
+    hyper_weights: dict[str, np.ndarray] = field(default_factory=dict)
+    # The file and digest of a converted model, which stored runs know it by. A changed copy has none.
+    _original: tuple[bytes, str] | None = field(default=None, init=False, repr=False)
 
     @property
     def shape(self) -> Architecture:
         return self.header.architecture
 
+    @property
+    def networks(self) -> dict[str, Network]:
+        return {"encoder": self.encoder, "decoder": self.decoder}
+
+    @property
+    def split(self) -> int:
+        """Neurons whose spikes cross the air."""
+        return self.encoder.outputs
+
     def digest(self) -> str:
-        """A hash of everything in the model, however its file is compressed."""
-        digest = hashlib.sha256(self.header.model_dump_json(exclude_defaults=True).encode())
-        for array in (self.hops, self.trained_on, *(self.weights[name] for name in sorted(self.weights))):
-            digest.update(array.tobytes())
+        """A hash of everything in the model. The order of settings, and those at their defaults, do not count."""
+        if self._original:
+            return self._original[1]
+        arrays = self._arrays()
+        fields = self._fields(exclude_defaults=True), {name: array.shape for name, array in arrays.items()}
+        digest = hashlib.sha256(json.dumps(fields, sort_keys=True).encode())
+        for name in sorted(arrays):
+            digest.update(arrays[name].tobytes())
         return digest.hexdigest()
 
     def to_bytes(self) -> bytes:
         """The model's file: an `.npz` archive with no pickle in it."""
+        if self._original:
+            return self._original[0]
         file = io.BytesIO()
-        header = np.array(self.header.model_dump_json())
-        np.savez_compressed(file, header=header, hops=self.hops, trained_on=self.trained_on, **self.weights)
+        np.savez_compressed(file, header=np.array(json.dumps(self._fields())), **self._arrays())
         return file.getvalue()
 
     @classmethod
@@ -84,28 +93,40 @@ class Model:
         """Read and check a model's file; `name` is for messages."""
         try:
             arrays = open_archive(content, MAX_FILE_BYTES)
-            fields = json.loads(str(arrays["header"]))
+            fields, original = json.loads(str(arrays["header"])), None
             if fields["format"] > FORMAT:
                 raise InputError(f"{name} has format {fields['format']}. Upgrade the testbed to read it.")
+            if fields["format"] < FORMAT:
+                fields, arrays, digest = format1.convert(fields, arrays)
+                original = content, digest
+            encoder, decoder = (
+                Network.restore(fields.pop(key), arrays, key) for key in ("encoder", "decoder")
+            )
             header = Header.model_validate(fields)
-            weights = {layer: arrays[layer] for layer in weight_shapes(header.architecture)}
-            model = cls(header, weights, arrays["hops"], arrays["trained_on"])
-            model._check()
-        except DAMAGE as error:
-            reason = str(error).splitlines()[0]
+            hyper_weights = {matrix: arrays[matrix] for matrix in header.shifts}
+            model = cls(header, encoder, decoder, arrays["hops"], arrays["trained_on"], hyper_weights)
+            model.check()
+        except (*DAMAGE, IndexError) as error:
+            reason = error.errors()[0]["msg"] if isinstance(error, ValidationError) else str(error)
             raise InputError(
-                f"{name} is damaged or is not a model ({reason}). Copy it again, or run `testbed train`."
+                f"{name} is damaged or is not a model ({reason.splitlines()[0]}). "
+                "Copy it again, or run `testbed train`."
             ) from error
+        object.__setattr__(model, "_original", original)
         return model
 
-    def _check(self) -> None:
-        # The kernels do not check bounds, so a file's arrays must be what its header says.
-        shape, hops = self.shape, self.hops
-        for layer, size in weight_shapes(shape).items():
-            if self.weights[layer].shape != size or self.weights[layer].dtype != np.int8:
-                raise ValueError(f"{layer} is not int8 {size}")
-            if layer not in (self.header.neurons if layer in SPIKING_LAYERS else self.header.shifts):
-                raise ValueError(f"{layer} has no constants")
+    def check(self) -> None:
+        """Raise a `ValueError` unless its parts fit each other. The kernels check no bounds."""
+        shape, hops, encoder, decoder = self.shape, self.hops, self.encoder, self.decoder
+        if encoder.inputs != shape.inputs or not encoder.spiking or encoder.scaled:
+            raise ValueError(f"the encoder must take {shape.inputs:,} inputs and no gains, and give spikes")
+        if (decoder.inputs, decoder.outputs) != (self.split, shape.classes):
+            raise ValueError(f"the decoder must take {self.split:,} inputs to {shape.classes:,} classes")
+        if self.hyper_weights or decoder.scaled:
+            for matrix, size in hyper_shapes(shape, decoder.gain_count).items():
+                weights = self.hyper_weights.get(matrix)
+                if weights is None or weights.shape != size or weights.dtype != np.int8:
+                    raise ValueError(f"{matrix} is not int8 {size}")
         if hops.dtype != np.int16 or hops.shape[1:] != (shape.tx_antennas,) or len(hops) <= shape.pilot_steps:
             raise ValueError("the hop code does not fit the antennas")
         if hops.min() < 0 or hops.max() > shape.chips_per_step - shape.fingers:
@@ -113,23 +134,25 @@ class Model:
         if self.trained_on.dtype != np.uint64 or self.trained_on.ndim != 1:
             raise ValueError("the training fingerprints are not a uint64 list")
 
+    def _fields(self, exclude_defaults: bool = False) -> dict[str, Any]:
+        fields = self.header.model_dump(mode="json", exclude_defaults=exclude_defaults)
+        return fields | {name: network.describe() for name, network in self.networks.items()}
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        arrays = {"hops": self.hops, "trained_on": self.trained_on} | self.hyper_weights
+        return arrays | self.encoder.arrays("encoder") | self.decoder.arrays("decoder")
+
 
 def hyper_layers(shape: Architecture) -> list[str]:
     """Names of the hypernetwork's matrices, from its input to its output."""
     return [f"hyper_{index}" for index in range(len(shape.hyper_hidden) + 1)]
 
 
-def weight_shapes(shape: Architecture) -> dict[str, tuple[int, int]]:
-    """[input, output] of every matrix. `estimator` takes the pilots straight to RAKE weights."""
-    sizes = shape.pilot_values, *shape.hyper_hidden, shape.finger_values + shape.decoder_hidden
-    return {
-        "encoder_hidden": (shape.inputs, shape.encoder_hidden),
-        "encoder_output": (shape.encoder_hidden, shape.tx_antennas),
-        "decoder_hidden": (shape.tx_antennas, shape.decoder_hidden),
-        "decoder_output": (shape.decoder_hidden, shape.classes),
-        "estimator": (shape.pilot_values, shape.finger_values),
-        **dict(zip(hyper_layers(shape), pairwise(sizes), strict=True)),
-    }
+def hyper_shapes(shape: Architecture, gains: int) -> dict[str, tuple[int, int]]:
+    """[input, output] of the hypernetwork's matrices. `estimator` takes the pilots straight to RAKE weights."""
+    sizes = shape.pilot_values, *shape.hyper_hidden, shape.finger_values + gains
+    matrices = dict(zip(hyper_layers(shape), pairwise(sizes), strict=True))
+    return {"estimator": (shape.pilot_values, shape.finger_values)} | matrices
 
 
 def load_model(name: str | Path) -> Model:

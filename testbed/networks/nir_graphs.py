@@ -5,7 +5,7 @@ from itertools import pairwise
 import nir
 import numpy as np
 
-from testbed.networks.engine import DECAY_BITS
+from testbed.networks.graph import DECAY_BITS, Layer
 from testbed.networks.model import GAIN_UNIT, Model
 
 NETWORKS = ("encoder", "decoder")
@@ -23,31 +23,32 @@ NOT_CARRIED = (
 def nir_graph(model: Model, network: str) -> nir.NIRGraph:
     """One of `NETWORKS`. A voltage is in the units of Lava's `vth`, and a spike is 1 for one step."""
     dt = model.shape.step_us * 1e-6
-    first, second = (_weights(model, f"{network}_{layer}") for layer in ("hidden", "output"))
+    hidden, output = model.networks[network].layers
+    first, second = _weights(hidden), _weights(output)
     nodes = {
         "input": nir.Input(np.array(first.shape[1:])),
         "hidden_weights": nir.Linear(first),
-        "hidden_neurons": _neurons(model, f"{network}_hidden", dt),
+        "hidden_neurons": _neurons(hidden, dt),
     }
     if network == "decoder":
         nodes["gains"], second = nir.Scale(np.ones(len(first))), GAIN_UNIT * second
     nodes |= {
         "output_weights": nir.Linear(second),
-        "output_neurons": _neurons(model, f"{network}_output", dt),
+        "output_neurons": _neurons(output, dt),
         "output": nir.Output(np.array(second.shape[:1])),
     }
     metadata = {"dt": dt, "model": model.digest(), "not_carried": "\n".join(NOT_CARRIED)}
     return nir.NIRGraph(nodes, list(pairwise(nodes)), metadata=metadata)
 
 
-def _weights(model: Model, layer: str) -> np.ndarray:
+def _weights(layer: Layer) -> np.ndarray:
     """float32 [output, input], which holds them exactly."""
-    return np.ldexp(model.weights[layer].T.astype(np.float32), 1 - model.header.neurons[layer].shift)
+    return np.ldexp(layer.synapses[0].weights.T.astype(np.float32), 1 - layer.synapses[0].shift)
 
 
-def _neurons(model: Model, layer: str, dt: float) -> nir.NIRNode:
+def _neurons(layer: Layer, dt: float) -> nir.NIRNode:
     """Currents last one step, so v ← (1 − leak)·v + input, which is Euler's step for these constants."""
-    constants, ones = model.header.neurons[layer], np.ones(model.weights[layer].shape[1])
+    constants, ones = layer.neurons, np.ones(layer.size)
     threshold, leak = constants.threshold * ones, constants.decay / (1 << DECAY_BITS)
     if not leak:
         return nir.IF(r=ones / dt, v_threshold=threshold)

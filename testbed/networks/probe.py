@@ -28,16 +28,13 @@ class Probe:
 
     def encode(self, sensed: SpikeTrains) -> np.ndarray:
         spikes = self._compare(self._engine.encode, self._npu.encode, sensed)
-        self.latest["sensor"], hidden = sensed.dense(self._inputs), self._engine.encoder_hidden(sensed)
-        self._count("encoder_hidden", self.latest["sensor"], hidden)
-        self._count("encoder_output", hidden, spikes)
+        self.latest["sensor"] = sensed.dense(self._inputs)
+        self._count("encoder", self.latest["sensor"], None, self._engine.encoder.trace(sensed), spikes)
         return spikes
 
     def decode(self, inputs: np.ndarray, gains: np.ndarray) -> np.ndarray:
         spikes = self._compare(self._engine.decode, self._npu.decode, inputs, gains)
-        hidden = self._engine.decoder_hidden(inputs)
-        self._count("decoder_hidden", inputs, hidden)
-        self._count("decoder_output", hidden * gains[:, None], spikes)
+        self._count("decoder", inputs, gains, self._engine.decoder.trace(inputs, gains), spikes)
         return spikes
 
     def _compare(self, native: Callable, other: Callable, *arrays: Any) -> np.ndarray:
@@ -48,6 +45,10 @@ class Probe:
         self.mismatches += np.count_nonzero(spikes != expected)
         return spikes
 
-    def _count(self, layer: str, inputs: np.ndarray, spikes: np.ndarray) -> None:
-        self.activity.add(layer, inputs, spikes)
-        self.latest[layer] = spikes
+    def _count(
+        self, side: str, inputs: np.ndarray, gains: np.ndarray | None, layers: dict, output: np.ndarray
+    ) -> None:
+        if layers:
+            layers[[*layers][-1]] = output
+        self.activity.add(side, inputs, gains, layers)
+        self.latest |= {f"{side}_{name}": spikes for name, spikes in layers.items() if spikes.dtype == bool}

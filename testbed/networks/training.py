@@ -16,7 +16,7 @@ from testbed.link.waveform import data_steps
 from testbed.networks.augmentation import distort
 from testbed.networks.differentiable import DifferentiableLink
 from testbed.networks.initial import initial_model
-from testbed.networks.model import SPIKING_LAYERS, Model
+from testbed.networks.model import Model
 from testbed.networks.settings import Architecture, TrainingSettings
 from testbed.settings import ChannelSettings, LinkSettings
 
@@ -60,7 +60,7 @@ class Trainer:
         self.batches = math.ceil(len(indices) / settings.batch_size)
         self._network = DifferentiableLink(self.start).to(self.device)
         groups = [
-            {"params": [values], "pace": 1 if name in SPIKING_LAYERS else HYPERNETWORK_PACE}
+            {"params": [values], "pace": HYPERNETWORK_PACE if name in self.start.hyper_weights else 1}
             for name, values in self._network.weights.items()
         ]
         self._optimiser = torch.optim.AdamW(groups, eps=1e-12, weight_decay=WEIGHT_DECAY, fused=True)

@@ -18,6 +18,7 @@ from host.reporting.raster import draw_raster
 from testbed.networks.engine import Engine
 from testbed.networks.probe import Probe
 from tests.lava_models.cases import ordinary
+from tests.random_models import named_layers
 
 
 def invoke(*arguments):
@@ -26,11 +27,12 @@ def invoke(*arguments):
 
 def plain_layer(model, name, inputs):
     """One frame's spikes [step, neuron], from inputs too small to wrap or clip."""
-    neurons, weights = model.header.neurons[name], model.weights[name].astype(int)
+    neurons, (synapses,) = named_layers(model)[name].neurons, named_layers(model)[name].synapses
+    weights = synapses.weights.astype(int)
     voltage, spikes = 0, []
     for values in inputs:
         kept = np.sign(voltage) * (abs(voltage) * (4096 - neurons.decay) // 4096)
-        voltage = kept + 2 * values @ weights // 2**neurons.shift * 64
+        voltage = kept + 2 * values @ weights // 2**synapses.shift * 64
         spikes.append(voltage > neurons.threshold * 64)
         voltage = np.where(spikes[-1], 0, voltage)
     return np.array(spikes)
@@ -40,7 +42,8 @@ def test_counts_equal_a_plain_simulation():
     model, sensed, inputs, gains = ordinary(np.random.default_rng(1))
     gains[:, 0] = 0  # Its spikes still count, but drive nothing.
     inputs[0] = inputs[0].clip(-1, 1)  # These need no multiplication.
-    model.weights["encoder_hidden"][::2, ::3] = 0
+    stored = {name: layer.synapses[0].weights for name, layer in named_layers(model).items()}
+    stored["encoder_hidden"][::2, ::3] = 0
     spikes, operations, outputs = Counter(), Counter(), []
     for network, frames, factors in (
         ("encoder", sensed.dense(model.shape.inputs).astype(int), np.ones(len(sensed), int)),
@@ -48,7 +51,7 @@ def test_counts_equal_a_plain_simulation():
     ):
         for values, factor in zip(frames, factors, strict=True):
             for name in (f"{network}_hidden", f"{network}_output"):
-                products = values[:, :, None] * model.weights[name]
+                products = values[:, :, None] * stored[name]
                 kind = "accumulates" if np.isin(values, (-1, 0, 1)).all() else "multiply_accumulates"
                 operations.update({kind: np.count_nonzero(products), "dense": products.size})
                 fired = plain_layer(model, name, values)
@@ -62,7 +65,7 @@ def test_counts_equal_a_plain_simulation():
     assert min(spikes.values()) > 0
     assert (probe.activity.spikes, probe.activity.operations) == (spikes, operations)
     assert probe.activity.activation_sparsity() == pytest.approx(1 - np.mean(outputs))
-    weights = np.concatenate([model.weights[name].ravel() for name in spikes])
+    weights = np.concatenate([stored[name].ravel() for name in spikes])
     assert probe.activity.connection_sparsity() == pytest.approx(np.mean(weights == 0))
 
 

@@ -1,7 +1,5 @@
 """Exported files, read back by `nir` and simulated from NIR's own equations."""
 
-import dataclasses
-
 import nir
 import numpy as np
 import pytest
@@ -11,9 +9,11 @@ from testbed.data.digits import Digits
 from testbed.errors import InputError
 from testbed.link.sensing import observe
 from testbed.networks.engine import Engine
-from testbed.networks.model import GAIN_UNIT, Neurons, load_model
+from testbed.networks.graph import Neurons
+from testbed.networks.model import GAIN_UNIT, load_model
 from testbed.settings import LinkSettings
 from tests.lava_models.cases import ordinary
+from tests.random_models import named_layers, with_layer
 
 
 def simulate(file, values, factors=1):
@@ -50,9 +50,9 @@ def both(model, out, sensed, inputs, gains):
 def test_where_nothing_is_rounded_no_spike_differs(tmp_path, decay):
     # Halving is exact for the six steps that a voltage's fraction bits last.
     model, *frames = ordinary(np.random.default_rng(0), frames=50, steps=7)
-    thresholds = zip(model.header.neurons, (150, 150, 20_000, 9_000), (0, 1, 1, 0), strict=True)
-    neurons = {name: Neurons(shift=shift, threshold=level, decay=decay) for name, level, shift in thresholds}
-    model = dataclasses.replace(model, header=model.header.model_copy(update={"neurons": neurons}))
+    thresholds = zip(named_layers(model), (150, 150, 20_000, 9_000), (0, 1, 1, 0), strict=True)
+    for name, level, shift in thresholds:
+        model = with_layer(model, name, Neurons(level, decay), shift=shift)
     for spikes, expected in both(model, tmp_path, *frames):
         assert 0.05 < expected.mean() < 0.9
         np.testing.assert_array_equal(spikes, expected)

@@ -1,12 +1,12 @@
 """Models and inputs on which the engine is held to stock Lava."""
 
-import dataclasses
 from functools import partial
 
 import numpy as np
 
-from testbed.networks.model import FACTOR_LIMIT, INPUT_LIMIT, Neurons
-from tests.random_models import SMALL, random_model, spike_trains
+from testbed.networks.graph import Neurons
+from testbed.networks.model import FACTOR_LIMIT, INPUT_LIMIT
+from tests.random_models import SMALL, random_model, spike_trains, with_layer
 
 # As many outputs as hidden neurons, and enough inputs to wrap a current.
 WIDE = SMALL.model_copy(
@@ -34,12 +34,10 @@ def extreme(rng, threshold, decay, frames=4, steps=30):
     # With 512 and 1,024 events, these land exactly on the two ends of the current's range.
     first[:, :2] = -128, 64
     through = np.eye(16, dtype=np.int8)
-    weights = {"encoder_hidden": first, "encoder_output": through, "decoder_output": through}
-    hidden = Neurons(shift=0, threshold=threshold, decay=decay)
-    output = Neurons(shift=0, threshold=0, decay=4095)
-    neurons = {name: hidden if name.endswith("hidden") else output for name in model.header.neurons}
-    header = model.header.model_copy(update={"neurons": neurons})
-    model = dataclasses.replace(model, header=header, weights=model.weights | weights)
+    model = with_layer(model, "encoder_hidden", weights=first)
+    for side in model.networks:
+        model = with_layer(model, f"{side}_hidden", Neurons(threshold, decay), shift=0)
+        model = with_layer(model, f"{side}_output", Neurons(0, 4095), weights=through, shift=0)
 
     counts = rng.choice([0, 40, 257, 400, 512, 700, 1024, 1500, WIDE.inputs], (frames, steps, 1))
     sensed = rng.random((frames, steps, WIDE.inputs)).argsort(axis=2) < counts

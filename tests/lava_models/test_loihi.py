@@ -1,6 +1,5 @@
 """`--npu loihi` with no chip: its refusals, and its graph against a stand-in for Intel's extension."""
 
-import dataclasses
 import os
 
 import numpy as np
@@ -14,7 +13,7 @@ from testbed.networks.loihi_fit import LoihiSettings, loihi_fit, padded_steps
 from testbed.networks.model import load_model
 from tests.lava_models.cases import case
 from tests.lava_models.test_stock import assert_equals_engine
-from tests.random_models import SMALL, random_model
+from tests.random_models import SMALL, named_layers, random_model, with_layer
 
 needs_plain_lava = pytest.mark.skipif(
     not lava_installed() or loihi_installed(), reason="needs Lava without Intel's extension"
@@ -122,12 +121,12 @@ def test_the_fit_is_checked_first():
     assert loihi_fit(model, chips=2).fits
 
 
-@pytest.mark.parametrize(("weight", "bits"), [(-128, 8), (127, 8), (128, 9), (-129, 9)])
-def test_weights_must_fit_eight_bits(weight, bits):
+@pytest.mark.parametrize(("weight", "bits"), [(-128, 8), (127, 8), (63, 7), (-64, 7)])
+def test_the_widest_weight_is_counted(weight, bits):
     model = case("random")[0]
-    weights = model.weights | {"decoder_output": np.full_like(model.weights["decoder_output"], weight, int)}
-    fit = loihi_fit(dataclasses.replace(model, weights=weights))
-    assert (fit.needs["weight_bits"].used, fit.fits) == (bits, bits == 8)
+    for name, layer in named_layers(model).items():
+        model = with_layer(model, name, weights=np.full_like(layer.synapses[0].weights, weight))
+    assert loihi_fit(model).needs["weight_bits"].used == bits
 
 
 def test_frames_are_padded_to_the_next_power_of_two():

@@ -85,6 +85,14 @@ def test_a_model_survives_its_file():
     )
 
 
+def test_a_converted_model_keeps_its_digest_until_it_is_changed():
+    model = load_model("nmnist")
+    released = "318da5ba001d448a3752e314a650bca854e30676363235485f68dd25a7bf6baf"
+    assert Model.from_bytes(model.to_bytes()).digest() == model.digest() == released
+    changed = replace(model, trained_on=model.trained_on[1:])
+    assert Model.from_bytes(changed.to_bytes()).digest() == changed.digest() != model.digest()
+
+
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
@@ -92,10 +100,12 @@ def test_a_model_survives_its_file():
         (lambda m: b"", "damaged"),
         (lambda m: replace(m, hops=m.hops + 12).to_bytes(), "hop code"),
         (
-            lambda m: replace(m, weights=m.weights | {"estimator": np.zeros((2, 2), np.int8)}).to_bytes(),
+            lambda m: replace(
+                m, hyper_weights=m.hyper_weights | {"estimator": np.zeros((2, 2), np.int8)}
+            ).to_bytes(),
             "estimator",
         ),
-        (lambda m: replace(m, header=m.header.model_copy(update={"format": 2})).to_bytes(), "Upgrade"),
+        (lambda m: replace(m, header=m.header.model_copy(update={"format": 3})).to_bytes(), "Upgrade"),
     ],
 )
 def test_a_bad_model_is_refused(spoil, message):
