@@ -76,7 +76,9 @@ class Runner:
                 current[:] = _decayed(current, neurons.current_decay + 1)
                 for own, matrix in zip(layer.synapses, matrices, strict=True):
                     spikes = fired if own.source == layer.name else outputs[own.source][:, step]
-                    spikes = spikes.astype(np.int32) * (gains if network.takes_gains(layer, own) else 1)
+                    spikes = spikes.astype(np.int32)
+                    if gains is not None and network.takes_gains(layer, own):
+                        spikes = spikes * gains
                     total = 2 * (spikes @ matrix)
                     current += total << max(-own.shift, 0) >> max(own.shift, 0) << CURRENT_SHIFT
                 current += 2 * STATE_LIMIT * ((current <= -STATE_LIMIT).astype(int) - (current > STATE_LIMIT))

@@ -38,7 +38,7 @@ def convert(
     def layers(network: str) -> tuple[Layer, Layer]:
         return layer(network, "hidden", INPUT), layer(network, "output", "hidden")
 
-    encoder = Network(shape.input_shape, layers("encoder"))
+    encoder = Network((2, shape.rows, shape.columns), layers("encoder"))
     decoder = Network((encoder.outputs,), layers("decoder"), PULSE * shape.rx_antennas, scaled=True)
     fields = {name: header[name] for name in ("shifts", "signal_rate", "training")}
     fields |= {"architecture": shape, "encoder": encoder.describe(), "decoder": decoder.describe()}

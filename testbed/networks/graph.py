@@ -164,7 +164,7 @@ class Network:
 
     def arrays(self, prefix: str) -> dict[str, np.ndarray]:
         """Weights as `prefix.LAYER.SYNAPSES` and biases as `prefix.LAYER.bias`, each counted from 0."""
-        arrays = {}
+        arrays: dict[str, np.ndarray] = {}
         for number, layer in enumerate(self.layers):
             arrays |= {f"{prefix}.{number}.{n}": each.weights for n, each in enumerate(layer.synapses)}
             if layer.bias is not None:

@@ -35,7 +35,7 @@ def _unrolled(synapses: Synapses, pooled: tuple[int, ...], shape: tuple[int, ...
     (down, across), (top, left) = synapses.stride, synapses.padding
     inputs = np.arange(math.prod(pooled), dtype=np.int32).reshape(pooled)
     inputs = np.pad(inputs, ((0, 0), (top, top), (left, left)), constant_values=-1)
-    windows = np.lib.stride_tricks.sliding_window_view(inputs, synapses.weights.shape[2:], axis=(1, 2))
+    windows = np.lib.stride_tricks.sliding_window_view(inputs, (1, *synapses.weights.shape[2:]))[:, :, :, 0]
     # All three are [channel, source channel, row, column, kernel row, kernel column].
     parts = np.broadcast_arrays(
         windows[None, :, ::down, ::across],
