@@ -8,7 +8,7 @@ import numpy as np
 from drivers.bursts import BurstLink
 from drivers.diagnosis import diagnose, pulse_snr_db
 from drivers.framing.layout import CONVERTER_STEPS
-from drivers.pluto.settings import MAX_RX_GAIN_DB, MIN_RX_GAIN_DB, MIN_TX_GAIN_DB, PlutoSettings
+from drivers.pluto.settings import MIN_TX_GAIN_DB, PlutoSettings
 from testbed.settings import ChannelSettings
 
 SILENT_SAMPLES = 1 << 16
@@ -82,8 +82,9 @@ def read_levels(link: BurstLink) -> Reading:
 def better_gains(reading: Reading, target: Target, settings: PlutoSettings) -> PlutoSettings:
     """`settings` with the gains to try next. The transmitter sets the SNR, and the receiver the headroom."""
     assert reading.tx_gain_db is not None and reading.rx_gain_db is not None
+    min_rx, max_rx = settings.rx_gain_range_db
     if reading.headroom_db < 0.1:
-        tx_step, headroom_db = -BLIND_STEP_DB * (reading.rx_gain_db <= MIN_RX_GAIN_DB), -BLIND_STEP_DB
+        tx_step, headroom_db = -BLIND_STEP_DB * (reading.rx_gain_db <= min_rx), -BLIND_STEP_DB
     elif reading.snr_db is None:
         tx_step, headroom_db = BLIND_STEP_DB, reading.headroom_db
     else:
@@ -91,5 +92,7 @@ def better_gains(reading: Reading, target: Target, settings: PlutoSettings) -> P
         tx_step, headroom_db = shortfall if target.exact else max(shortfall, 0), reading.headroom_db
     tx = min(max(round(4 * (reading.tx_gain_db + tx_step)) / 4, MIN_TX_GAIN_DB), settings.max_tx_gain_db)
     rx = round(reading.rx_gain_db + headroom_db - BEST_HEADROOM_DB - (tx - reading.tx_gain_db))
-    gains = {"tx_gain_db": tx, "rx_gain_db": min(max(rx, MIN_RX_GAIN_DB), MAX_RX_GAIN_DB)}
+    if not target.exact:  # What the receiver cannot give up, the transmitter does.
+        tx = max(tx - max(min_rx - rx, 0), MIN_TX_GAIN_DB)
+    gains = {"tx_gain_db": tx, "rx_gain_db": min(max(rx, min_rx), max_rx)}
     return PlutoSettings.model_validate(settings.model_dump() | gains)

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from drivers.pluto.finding import load_libiio
-from drivers.pluto.settings import MIN_TX_GAIN_DB, PlutoSettings
+from drivers.pluto.settings import MAX_BANDWIDTH_HZ, PlutoSettings
+from drivers.pluto.silencing import ADC, DAC, PHY, mute, restore
 from testbed.errors import BenchError, InputError
 
-PHY, DAC, ADC = "ad9361-phy", "cf-ad9361-dds-core-lpc", "cf-ad9361-lpc"
 STATUS_REGISTER, UNDERFLOW, OVERFLOW = 0x80000088, 1, 4
 MAX_BUFFER_SAMPLES = 1 << 24
 BANDWIDTH = 1.5  # Sample rates, so that the analogue filters are flat across the signal.
-MAX_BANDWIDTH_HZ = 20e6
+TRACKING_LOOPS = "quadrature_tracking", "rf_dc_offset_tracking", "bb_dc_offset_tracking"
 WATCHED = {
     "tx": ["tx_hardwaregain_chan0"],
     "rx": ["rx_hardwaregain_chan0", "gain_control_mode_chan0", "loopback"],
@@ -32,7 +32,7 @@ class Connection:
 
         self._buffers: dict[str, Any] = {}
         # pyadi-iio is given a context and not the URI, because it would hide why opening failed.
-        context = self._iio.Context(uri)
+        self._context = context = self._iio.Context(uri)
         context.set_timeout(round(1000 * timeout_seconds))
         self.identity: dict[str, str] = dict(context.attrs)
         self._devices = {name: context.find_device(name) for name in (PHY, DAC, ADC)}
@@ -47,16 +47,19 @@ class Connection:
             self._cancel()
         self._buffers.clear()
         self._devices.clear()
-        self._sdr = None
+        self._sdr = self._context = None
 
     def silence(self) -> None:
-        """In this order, or the transmitter would fall back to its DDS tone, or leave a carrier."""
-        for channel in ("voltage0", "voltage1"):
-            if self._devices[PHY].find_channel(channel, True):
-                self._output(channel, "hardwaregain").value = str(MIN_TX_GAIN_DB)
-        self._sdr.dds_scales = [0] * len(self._sdr.dds_scales)
+        """With the transmit LO off too, or a receiving unit would hear its own carrier."""
+        mute(self._context)
         self._buffers.clear()
         self._output("altvoltage1", "powerdown").value = "1"
+
+    def leave(self) -> None:
+        """Silent, and ready for any other program."""
+        mute(self._context)
+        self._buffers.clear()
+        restore(self._context)
 
     def set_up_clock(self, settings: PlutoSettings) -> dict[str, Any]:
         """What both sides share. Each `set_up` returns what the device really took."""
@@ -93,7 +96,7 @@ class Connection:
             "bandwidth_hz": self._set_bandwidth("rx_rf_bandwidth", settings),
             "gain_control": mode,
             "gain_db": self._set("rx_hardwaregain_chan0", float(round(settings.rx_gain_db)), tolerance=0.01),
-        }
+        } | {loop: self._enable(loop) for loop in TRACKING_LOOPS}
 
     def levels(self, role: str) -> list[Any]:
         """The settings of "tx" or "rx" that another program could change without costing any markers."""
@@ -114,7 +117,8 @@ class Connection:
 
     def capture(self, count: int) -> tuple[np.ndarray, bool]:
         """int16 [2 × sample] from one new buffer, so that USB's speed cannot cause gaps, and the overflow flag."""
-        self._open(ADC, count)
+        # The DMA moves whole 8-byte words, so iiod would capture a second buffer for an odd sample.
+        self._open(ADC, count + count % 2)
         self._devices[ADC].reg_write(STATUS_REGISTER, OVERFLOW)
         self._buffers[ADC].refill()
         overflow = self._devices[ADC].reg_read(STATUS_REGISTER) & OVERFLOW
@@ -138,8 +142,14 @@ class Connection:
     def _output(self, channel: str, name: str) -> Any:
         return self._devices[PHY].find_channel(channel, True).attrs[name]
 
+    def _enable(self, loop: str) -> bool:
+        """As at power-on, whatever another program left. The signal is clear of DC and of its own image."""
+        attribute = self._devices[PHY].find_channel("voltage0").attrs[f"{loop}_en"]
+        attribute.value = "1"
+        return attribute.value == "1"
+
     def _set_bandwidth(self, name: str, settings: PlutoSettings) -> int:
-        asked = round(min(BANDWIDTH * settings.sample_rate, max(settings.sample_rate, MAX_BANDWIDTH_HZ)))
+        asked = round(min(BANDWIDTH * settings.sample_rate, MAX_BANDWIDTH_HZ))
         return self._set(name, asked, tolerance=asked - min(asked, settings.sample_rate))
 
     def _set(self, name: str, value: float, tolerance: float = 0) -> Any:
@@ -149,8 +159,8 @@ class Connection:
             if error.errno != errno.EINVAL:
                 raise
             raise InputError(
-                f"The Pluto refuses {name} = {value:,}. As shipped it tunes from 325 to 3,800 MHz, and its range "
-                "of gains depends on the frequency. Change the setting in [pluto]."
+                f"The Pluto refuses {name} = {value:,}. As shipped it tunes from 325 to 3,800 MHz. "
+                "Change the setting in [pluto]."
             ) from None
         if abs(float(taken := getattr(self._sdr, name)) - value) > tolerance:
             raise BenchError(

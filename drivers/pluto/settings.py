@@ -8,9 +8,12 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from pydantic_core import PydanticCustomError
 
 from drivers.framing.layout import SAMPLE_RATE
+from drivers.pluto.silencing import MIN_TX_GAIN_DB
+from testbed.errors import InputError
 from testbed.settings import Settings
 
-MIN_TX_GAIN_DB, MIN_RX_GAIN_DB, MAX_RX_GAIN_DB = -89.75, -3, 71
+MAX_BANDWIDTH_HZ = 20e6  # Of the AD9363's analogue filters.
+RX_GAINS_DB = {1.3e9: (-1, 73), 4e9: (-3, 71), 6e9: (-10, 62)}  # By the top frequency of each gain table.
 BARE_CABLE_GAIN_DB = -10.0  # Full scale is then safely under the +2.5 dBm that damages a receiver.
 BAND_TOP = 0.46  # The signal reaches this share of the sample rate above the LO.
 # The first is exempt in Europe and the second in the Americas. Local rules on power and duty cycle still apply.
@@ -46,7 +49,7 @@ class PlutoSettings(Settings):
     tx_gain_db: float = Field(
         -20.0, ge=MIN_TX_GAIN_DB, le=0, description="0 dB is about +7 dBm at full scale"
     )
-    rx_gain_db: float = Field(35.0, ge=MIN_RX_GAIN_DB, le=MAX_RX_GAIN_DB, description="Manual; never AGC")
+    rx_gain_db: float = Field(35.0, ge=-10, le=73, description="Manual; never AGC")
     attenuation_db: float = Field(0.0, ge=0, description="The least loss that lies between TX and RX")
     allow_licensed_band: bool = Field(False, description="Transmit outside the licence-exempt bands")
     timeout_seconds: float = Field(10.0, ge=0.1, le=600, description="The longest wait for one transfer")
@@ -54,6 +57,24 @@ class PlutoSettings(Settings):
     @property
     def max_tx_gain_db(self) -> float:
         return min(0.0, BARE_CABLE_GAIN_DB + self.attenuation_db)
+
+    @property
+    def rx_gain_range_db(self) -> tuple[int, int]:
+        return next(gains for top, gains in RX_GAINS_DB.items() if self.frequency_hz <= top)
+
+    def require_feasible(self) -> None:
+        """Refuse what the device would, before a run is planned. Stored settings are read without this."""
+        low, high = self.rx_gain_range_db
+        if not low <= self.rx_gain_db <= high:
+            raise InputError(
+                f"At {self.frequency_hz / 1e6:g} MHz a Pluto's rx_gain_db runs from {low} to {high}, and it is "
+                f"{self.rx_gain_db:g}. Change it in [pluto]."
+            )
+        if self.sample_rate > MAX_BANDWIDTH_HZ:
+            raise InputError(
+                f"A Pluto's filters pass at most {MAX_BANDWIDTH_HZ / 1e6:g} MHz, so they would cut the signal at "
+                f"{self.sample_rate / 1e6:g} MS/s. Lower sample_rate in [pluto] to 20e6 or less."
+            )
 
     @model_validator(mode="after")
     def _safe(self) -> "PlutoSettings":

@@ -7,13 +7,15 @@ import threading
 import time
 import traceback
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any
 
 from drivers.pluto import finding
 from drivers.pluto.connection import Connection
-from drivers.pluto.custody import sole_use, uninterrupted, unwinding_on_signals
+from drivers.pluto.lock import device_lock
 from drivers.pluto.settings import PlutoSettings
+from drivers.pluto.signals import uninterrupted, unwinding_on_signals
+from drivers.pluto.silencing import UNREACHED, Keeper
 from drivers.sides import TransportFault
 from testbed.errors import BenchError, Error
 
@@ -66,16 +68,14 @@ class Unit:
             self._closed = True
             # A second try is on a new connection, in case the first had failed unnoticed.
             if self._identity and not (self._silence() or self._silence()):
-                log.warning(
-                    f"{self.name} could not be reached to silence it. If it still has power, unplug it."
-                )
+                log.warning(UNREACHED.format(self.name))
 
     def _silence(self) -> bool:
         """Silence and disconnect. Whether that worked."""
         with suppress(Error), self._translating():
             if self._connection or (self._closed and self._connect()):
                 assert self._connection
-                self._connection.silence()
+                self._connection.leave()
                 self._drop(broken=False)
                 return True
         return False
@@ -95,16 +95,23 @@ class Unit:
         identity = _identify(uri, connection.identity)
         try:
             if not self._identity:
-                # Emulators share serial numbers, so their ports tell them apart.
-                port = "" if identity["device"] == HARDWARE else uri.rpartition(":")[2]
-                self._stack.enter_context(sole_use((identity["serial"] or uri) + port, self.name))
+                self._take(uri, identity)
             elif identity != self._identity:
                 raise BenchError(f"{self.name} is now another unit. Put back {self._identity['serial']}.")
         except BenchError:
             connection.close()  # Untouched, for it is not ours.
             raise
+        self._keeper.follow(uri)
         self._identity, self._connection = identity, connection
         return connection
+
+    def _take(self, uri: str, identity: dict[str, Any]) -> None:
+        """Lock the unit, and start its keeper."""
+        # Emulators share serial numbers, so their ports tell them apart.
+        port = "" if identity["device"] == HARDWARE else uri.rpartition(":")[2]
+        lock = self._stack.enter_context(device_lock((identity["serial"] or uri) + port, self.name))
+        keeper = Keeper(identity["serial"], lock, quiet=identity["device"] == EMULATED)
+        self._keeper = self._stack.enter_context(closing(keeper))
 
     def _set_up(self, connection: Connection) -> None:
         connection.silence()

@@ -5,6 +5,7 @@ the AD9363 at 2.4 GHz, and not those of any measured unit.
 """
 
 import cmath
+import functools
 import math
 from dataclasses import dataclass
 
@@ -12,7 +13,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from drivers.framing.pulse import fast_kernel
-from drivers.virtual_pluto.attributes import MAX_RX_GAIN, MIN_RX_GAIN
+from drivers.virtual_pluto.attributes import rx_gain_range
 from testbed.link.air import complex_noise
 
 STEPS = 2048
@@ -28,7 +29,9 @@ INTERFERER_DBM, INTERFERER_SECONDS, INTERFERER_PER_SECOND = -48.0, 2e-4, 100
 TAPS, PHASES = 24, 1024
 MAX_BLOCK, MAX_DRIFT = 256, 0.01  # One set of taps serves until the clocks have drifted this many samples.
 _LAGS = np.arange(PHASES + 1)[:, None] / PHASES + (TAPS // 2 - 1) - np.arange(TAPS)
-_SINC = (np.sinc(_LAGS) * np.i0(4 * np.sqrt(1 - (2 * _LAGS / TAPS) ** 2)) / np.i0(4)).astype(np.float32)
+_WINDOW = np.i0(4 * np.sqrt(1 - (2 * _LAGS / TAPS) ** 2)) / np.i0(4)  # Flat to 0.44, as pyadi-iio's taps are.
+# The corners of each side's third-order Butterworth filter and of its single pole, in half RF bandwidths.
+TX_CORNERS, RX_CORNERS = (1.6, 5.0), (1.4, 2.5)
 NOISE_BLOCK = 512
 # Of I or Q, for variance 1.
 _QUANTILES = (ndtri((np.arange(4096) + 0.5) / 4096) / math.sqrt(2)).astype(np.float32)
@@ -51,6 +54,19 @@ class Tuning:
     carrier: float
     phase: float
     gain_db: float
+    bandwidth: float
+
+
+@dataclass(frozen=True)
+class Scene:
+    """What one channel of a receiver faced when a kernel buffer began to fill, at `start` seconds."""
+
+    start: float
+    waves: list[Wave]
+    tx: Tuning
+    rx: Tuning
+    mode: str
+    digital: bool
 
 
 def amplitude(decibels: float) -> float:
@@ -75,7 +91,21 @@ def add_path(
     phases = 2 * np.pi * turns + tx.phase - rx.phase + PHASE_NOISE * rng.standard_normal(len(turns))
     gains = (amplitude(TX_FULL_SCALE_DBM + tx.gain_db + gain_db) * np.exp(1j * phases)).astype(np.complex64)
     position = (start - wave.start) * tx.rate
-    _add_resampled(heard, wave.samples, wave.cyclic, position, step, offset / rx.rate, gains, block)
+    taps = _filters(tx.bandwidth / tx.rate, rx.bandwidth / tx.rate)
+    _add_resampled(heard, wave.samples, wave.cyclic, position, step, offset / rx.rate, gains, block, taps)
+
+
+@functools.lru_cache(maxsize=8)
+def _filters(tx_bandwidth: float, rx_bandwidth: float) -> np.ndarray:
+    """float32 [phase, tap]: interpolation through both sides' filters. Bandwidths are in cycles a sample."""
+    frequencies = np.fft.fftfreq(8 * TAPS)
+    response = np.ones(len(frequencies), complex)
+    for bandwidth, corners in ((tx_bandwidth, TX_CORNERS), (rx_bandwidth, RX_CORNERS)):
+        s, pole = (2j * frequencies / (corner * bandwidth) for corner in corners)
+        # Without their delay, which keeps the response in the middle of the taps.
+        response *= np.exp(2 * s + pole) / ((1 + s) * (1 + s + s * s) * (1 + pole))
+    delays = np.exp(2j * np.pi * _LAGS[:, :1] * frequencies)
+    return (np.fft.fft(response * delays)[:, :TAPS].real / len(frequencies) * _WINDOW).astype(np.float32)
 
 
 def add_interferer(heard: np.ndarray, rate: float, rng: np.random.Generator) -> None:
@@ -96,7 +126,7 @@ def receive(
         hold = max(1, round(AGC_SECONDS[mode] * rx.rate))
         power = np.add.reduceat(np.abs(heard) ** 2, np.arange(0, len(heard), hold)) / min(hold, len(heard))
         wanted = AGC_TARGET_DBFS - 10 * np.log10(np.r_[power[0], power[:-1]] + thermal)
-        gains_db = np.clip(np.rint(wanted), MIN_RX_GAIN, MAX_RX_GAIN)
+        gains_db = np.clip(np.rint(wanted), *rx_gain_range(rx.carrier))
     gains = 10 ** (gains_db / 20)
     deviations = np.sqrt(thermal * gains**2 + amplitude(CONVERTER_NOISE_DBFS) ** 2)
     seed = np.uint64(rng.integers(1, 1 << 63))
@@ -124,6 +154,7 @@ def _add_resampled(
     frequency: float,
     gains: np.ndarray,
     block: int,
+    filters: np.ndarray,
 ) -> None:
     """total[n] += wave(position + n step), shifted by `frequency` cycles a sample, times its block's gain."""
     edge, filtered = np.empty(block + TAPS, np.complex64), np.empty(block, np.complex64)
@@ -143,7 +174,7 @@ def _add_resampled(
             for index in range(count + TAPS):
                 playing = cyclic or 0 <= origin + index < len(wave)
                 edge[index] = wave[(origin + index) % len(wave)] if playing else 0
-        taps = _SINC[int((time - whole) * PHASES + 0.5)]
+        taps = filters[int((time - whole) * PHASES + 0.5)]
         source, target = window.view(np.float32), filtered.view(np.float32)
         for index in range(2 * count):
             value = np.float32(0)
@@ -196,7 +227,7 @@ def _draw_noise(noise: np.ndarray, state: np.uint64) -> np.uint64:
 
 def compile_kernels() -> None:
     """Now, and not while a client's timeout runs."""
-    rng, tuning = np.random.default_rng(), Tuning(1e6, 1e9, 0.0, 0.0)
+    rng, tuning = np.random.default_rng(), Tuning(1e6, 1e9, 0.0, 0.0, 1e6)
     samples = dac_output(np.zeros(64, np.int16), 0, 0.0)
     add_path(samples.copy(), 0.0, Wave(samples, 0.0, True), tuning, tuning, 0.0, rng)
     receive(samples, tuning, "manual", 0j, rng)

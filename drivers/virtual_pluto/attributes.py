@@ -8,7 +8,6 @@ from xml.etree import ElementTree
 PHY, DAC, ADC = "iio:device0", "iio:device2", "iio:device3"
 NAMES = {PHY: "ad9361-phy", DAC: "cf-ad9361-dds-core-lpc", ADC: "cf-ad9361-lpc"}
 GAIN_MODES = "manual fast_attack slow_attack hybrid"
-MIN_RX_GAIN, MAX_RX_GAIN = -3, 71
 LO_STEP_HZ = 80e6 / 8_388_593 / 4  # The synthesiser's reference, modulus and divider at 2.4 GHz.
 
 _DTD = """<?xml version="1.0" encoding="utf-8"?><!DOCTYPE context [
@@ -43,6 +42,11 @@ class Group:
     attributes: dict[str, Attribute]
     name: str = ""
     scan: dict[str, str] = field(default_factory=dict)
+
+
+def rx_gain_range(carrier: float) -> tuple[int, int]:
+    """In dB. The driver loads another gain table up to 1.3 GHz. Its third, above 4 GHz, is out of tuning range."""
+    return (-1, 73) if carrier <= 1.3e9 else (-3, 71)
 
 
 def _within(low: float, high: float, step: float) -> Callable[[str], float]:
@@ -107,8 +111,8 @@ def _transceiver(channels: int) -> list[Group]:
         receive = {
             "gain_control_mode": Attribute(f"mode{n}", "slow_attack", _one_of(GAIN_MODES)),
             "gain_control_mode_available": _fixed(GAIN_MODES),
-            "hardwaregain": Attribute(f"rx_gain{n}", 71, _within(MIN_RX_GAIN, MAX_RX_GAIN, 1), "{:.6f} dB"),
-            "hardwaregain_available": _fixed(f"[{MIN_RX_GAIN} 1 {MAX_RX_GAIN}]"),
+            "hardwaregain": Attribute(f"rx_gain{n}", 71, _within(-10, 73, 1), "{:.6f} dB"),
+            "hardwaregain_available": Attribute("gain_range"),
             "rf_bandwidth": _bandwidth("rx_bandwidth"),
             "rf_port_select": Attribute("rx_port", "A_BALANCED", _one_of("A_BALANCED")),
             "rssi": Attribute(f"rssi{n}", 100.0, shown="{:.2f} dB"),

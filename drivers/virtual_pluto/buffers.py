@@ -2,11 +2,10 @@
 
 import errno
 from collections import deque
-from dataclasses import dataclass
 
 import numpy as np
 
-from drivers.virtual_pluto.analogue import STEPS, Tuning, Wave, add_interferer, add_path, receive
+from drivers.virtual_pluto.analogue import STEPS, Scene, add_interferer, add_path, receive
 from drivers.virtual_pluto.attributes import ADC, DAC
 from drivers.virtual_pluto.faults import PASSING
 from drivers.virtual_pluto.unit import OVERFLOW, UNDERFLOW, Unit, refusal
@@ -14,6 +13,7 @@ from drivers.virtual_pluto.unit import OVERFLOW, UNDERFLOW, Unit, refusal
 MAX_SAMPLES = 1 << 24
 MAX_START_SECONDS = 1e-3  # From creating a buffer to its first sample.
 DROPPED_SAMPLES = 4_099
+DMA_BYTES = 8  # A kernel buffer is filled to a multiple of this.
 
 
 class Buffer:
@@ -30,11 +30,6 @@ class Buffer:
         self.columns = [bit for bit in range(2 * unit.settings.channels) if mask >> bit & 1]
         self.channels = sorted({column // 2 for column in self.columns})
         self.size = 2 * samples * len(self.columns)  # Bytes.
-        unit.buffers[device] = self
-
-    def update_status(self) -> None:
-        """Raise the device's flag if it has run out of buffers by now."""
-        raise NotImplementedError
 
     def close(self) -> None:
         if self.unit.buffers.get(self.device) is self:
@@ -44,7 +39,7 @@ class Buffer:
 class TxBuffer(Buffer):
     def __init__(self, unit: Unit, samples: int, mask: int, cyclic: bool) -> None:
         super().__init__(unit, DAC, samples, mask)
-        self._cyclic = cyclic
+        self._cyclic, unit.buffers[DAC] = cyclic, self
         unit.status[DAC] |= UNDERFLOW  # The DAC already asks for samples.
 
     def push(self, words: np.ndarray) -> None:
@@ -69,26 +64,16 @@ class TxBuffer(Buffer):
         super().close()
 
 
-@dataclass(frozen=True)
-class Scene:
-    """What one channel of a receiver faced when a kernel buffer began to fill, at `start` seconds."""
-
-    start: float
-    waves: list[Wave]
-    tx: Tuning
-    rx: Tuning
-    mode: str
-    digital: bool
-
-
 class RxBuffer(Buffer):
     """Capture starts at once and fills every kernel buffer, so a later read returns what was on air then."""
 
     def __init__(self, unit: Unit, samples: int, mask: int) -> None:
         super().__init__(unit, ADC, samples, mask)
+        self.samples = self.size // DMA_BYTES * DMA_BYTES // (2 * len(self.columns)) or samples
         self._queue: deque[list[Scene]] = deque()
         self._filled_until = unit.clock.now() + unit.rng.uniform(0, MAX_START_SECONDS)
         self._enqueue()
+        unit.buffers[ADC] = self
 
     def update_status(self) -> None:
         if self.unit.clock.real and self.unit.clock.now() > self._filled_until:
@@ -157,6 +142,8 @@ class RxBuffer(Buffer):
                 add_path(heard, scene.start - delay, wave, scene.tx, scene.rx, path_db, unit.rng)
         if "interferer" in unit.settings.faults:
             add_interferer(heard, scene.rx.rate, unit.rng)
+        if unit.values["bb_dc_offset"]:
+            heard -= heard.mean()
         codes, gain_db = receive(heard, scene.rx, scene.mode, unit.dc, unit.rng)
         if unit.values[f"mode{channel}"] == scene.mode != "manual":
             unit.values[f"rx_gain{channel}"] = gain_db

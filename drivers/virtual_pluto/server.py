@@ -30,6 +30,7 @@ class VirtualPluto(socketserver.ThreadingTCPServer):
     def __init__(self, unit: Unit, port: int, lock: threading.Lock) -> None:
         self.unit, self.lock = unit, lock
         self.connections: set[socket.socket] = set()
+        self.abandoned: list[Buffer] = []  # By a client that died.
         try:
             super().__init__((HOST, port), _Connection)
         except (OSError, OverflowError) as error:
@@ -86,10 +87,18 @@ class _Connection(socketserver.StreamRequestHandler):
         finally:
             self.server.connections.discard(self.connection)
             with self.server.lock:
-                for buffer in self._buffers.values():
-                    buffer.close()
+                self.server.abandoned += self._buffers.values()
+            # Over USB, iiod cannot tell that a client has died, and its buffers play on until the next comes.
+            if not self._unit.settings.usb_pacing:
+                self._close_abandoned()
+
+    def _close_abandoned(self) -> None:
+        with self.server.lock:
+            while self.server.abandoned:
+                self.server.abandoned.pop().close()
 
     def _answer(self, words: list[str]) -> None:
+        self._close_abandoned()
         try:
             self._obey(words)
         except ConnectionError:
@@ -120,6 +129,8 @@ class _Connection(socketserver.StreamRequestHandler):
             case ["WRITE", *place, length]:
                 self._write(place, int(length))
             case ["SET", device, "BUFFERS_COUNT", count] if 0 < int(count) <= MAX_KERNEL_BUFFERS:
+                if _device(device) in self._unit.buffers:
+                    raise refusal(errno.EBUSY)
                 self._unit.kernel_buffers[_device(device)] = int(count)
                 self._reply(0)
             case ["OPEN", device, samples, mask, *cyclic]:
@@ -170,6 +181,14 @@ class _Connection(socketserver.StreamRequestHandler):
     def _give_samples(self, buffer: Buffer | None, size: int) -> None:
         if not isinstance(buffer, RxBuffer) or size != buffer.size:
             raise refusal(errno.EBADF)
+        codes = self._refill(buffer)
+        if codes.nbytes < size:  # The DMA rounded down, so iiod takes the rest from another buffer.
+            codes = np.concatenate([codes, self._refill(buffer)]).ravel()[: size // 2]
+        with self._over_usb(size):
+            self._reply(size, f"{buffer.mask:08x}\n")
+        self.connection.sendall(codes.data)
+
+    def _refill(self, buffer: RxBuffer) -> np.ndarray:
         with self.server.lock:
             scenes, striking = buffer.dequeue()
         if "stall" in striking:
@@ -180,10 +199,7 @@ class _Connection(socketserver.StreamRequestHandler):
             self.server.unplug()
             self._unit.plugged_in = "unplug" not in striking
             raise ConnectionAbortedError
-        codes = buffer.fill(scenes, striking)
-        with self._over_usb(size):
-            self._reply(size, f"{buffer.mask:08x}\n")
-        self.connection.sendall(codes.data)
+        return buffer.fill(scenes, striking)
 
     @contextmanager
     def _over_usb(self, size: int) -> Iterator[None]:

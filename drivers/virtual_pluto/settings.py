@@ -19,7 +19,7 @@ class VirtualSettings(Settings):
         25.0, ge=-500, le=500, description="The first unit's clock error; the second's is opposite"
     )
     channels: Literal[1, 2] = Field(1, description="Of each unit. Revisions C and D can be switched to two")
-    usb_pacing: bool = Field(False, description="Run in real time, and move samples no faster than USB")
+    usb_pacing: bool = Field(False, description="Run in real time, and behave as over USB")
     faults: tuple[str, ...] = Field((), description="What goes wrong")
     fault_every: int = Field(6, ge=1, description="A passing fault strikes one capture in this many")
 

@@ -5,16 +5,13 @@ import math
 import os
 import time
 from collections import deque
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from drivers.virtual_pluto.analogue import STEPS, Tuning, Wave, amplitude, dac_output
-from drivers.virtual_pluto.attributes import ADC, DAC, attribute_groups, context_xml
+from drivers.virtual_pluto.analogue import STEPS, Scene, Tuning, Wave, amplitude, dac_output
+from drivers.virtual_pluto.attributes import ADC, DAC, attribute_groups, context_xml, rx_gain_range
 from drivers.virtual_pluto.settings import VirtualSettings
-
-if TYPE_CHECKING:
-    from drivers.virtual_pluto.buffers import Buffer, Scene
 
 STATUS_REGISTER, UNDERFLOW, OVERFLOW = 0x80000088, 1, 4
 MIN_RATE_WITHOUT_FIR = 25_000_000 // 12
@@ -27,6 +24,13 @@ MAX_DC = 0.01  # Of full scale, in I and in Q.
 
 def refusal(code: int) -> OSError:
     return OSError(code, os.strerror(code))
+
+
+class OpenBuffer(Protocol):
+    def update_status(self) -> None:
+        """Raise the device's flag if it has run out of buffers by now."""
+
+    def close(self) -> None: ...
 
 
 class Clock:
@@ -76,7 +80,7 @@ class Unit:
 
     def power_on(self) -> None:
         self.values: dict[str, Any] = {each.key: each.initial for each in self._attributes.values()}
-        self.buffers: dict[str, Buffer] = {}
+        self.buffers: dict[str, OpenBuffer] = {}
         self.last_capture: list[Scene] = []
         self.kernel_buffers = dict.fromkeys((ADC, DAC), KERNEL_BUFFERS)
         self.status, self._address = dict.fromkeys((ADC, DAC), 0), dict.fromkeys((ADC, DAC), 0)
@@ -96,6 +100,8 @@ class Unit:
                 if device in self.buffers:
                     self.buffers[device].update_status()
                 return hex(self.status[device] if self._address[device] == STATUS_REGISTER else 0)
+            case "gain_range":
+                return "[{} 1 {}]".format(*rx_gain_range(self.values["rx_lo"]))
             case "core_rate":
                 return str(rate // self._decimation[device])
             case "core_rates":
@@ -124,6 +130,9 @@ class Unit:
             raise ValueError("that rate needs the filter")
         if key.startswith("rx_gain") and after[f"mode{key[-1]}"] != "manual":
             raise refusal(errno.EOPNOTSUPP)
+        low, high = rx_gain_range(after["rx_lo"])
+        if key.startswith("rx_gain") and not low <= value <= high:
+            raise ValueError("the gain table has no such gain")
         if key == "register":
             self._address[device], *written = (int(word, 0) for word in value.split())
             if written and self._address[device] == STATUS_REGISTER:
@@ -145,6 +154,7 @@ class Unit:
             carrier=clock * values[f"{side}_lo"] + offset,
             phase=self._phases[f"{side}_lo"],
             gain_db=values[f"{side}_gain{channel}"],
+            bandwidth=values[f"{side}_bandwidth"],
         )
 
     def is_on(self, side: str) -> bool:

@@ -16,6 +16,8 @@ from testbed.errors import InputError
 
 def check_sides(config: Config, sides: Collection[str]) -> None:
     """Refuse sides that this machine could not open by themselves."""
+    if config.radio != "gnuradio":
+        config.pluto.require_feasible()
     if len(sides) == 1 and config.radio != "pluto":
         raise InputError(
             f"Both sides of the {config.radio} radio must be in one place. Put both on one node, or neither."

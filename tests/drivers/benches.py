@@ -23,4 +23,4 @@ def is_silent(server):
     values = server.unit.values
     gains = [value for key, value in values.items() if key.startswith("tx_gain")]
     scales = [value for key, value in values.items() if key.startswith("scale")]
-    return set(gains) == {-89.75} and not any(scales) and values["tx_lo_off"] and not server.unit.buffers
+    return set(gains) == {-89.75} and not any(scales) and not server.unit.buffers

@@ -1,18 +1,22 @@
 """The real driver, through pyadi-iio and libiio, on the emulated device."""
 
+import os
 import signal
 import subprocess
 import sys
 from contextlib import contextmanager
 
 import numpy as np
+import psutil
 import pytest
 
 from drivers.pluto import finding, unit
 from drivers.pluto.finding import scan_usb
+from drivers.pluto.lock import device_lock
 from drivers.pluto.settings import PlutoSettings
 from drivers.pluto.sides import open_plutos
-from drivers.sampled import SampledRadio
+from drivers.pluto.signals import ENDINGS, unwinding_on_signals
+from drivers.sampled import SampledRadio, differences
 from testbed.errors import BenchError, InputError
 from testbed.link.channel import Channel
 from testbed.link.signals import SILENT, Pulses
@@ -22,6 +26,7 @@ from testbed.networks.settings import Architecture
 from testbed.settings import ChannelSettings, LinkSettings
 from tests.drivers.air import random_lanes, residual_db
 from tests.drivers.benches import emulated, is_silent, linked
+from tests.waiting import eventually
 
 pytestmark = pytest.mark.libiio
 
@@ -39,8 +44,9 @@ with open_plutos(sys.argv[1], None, PlutoSettings()) as (transmitter, _):
 
 
 @contextmanager
-def playing(server):
-    with subprocess.Popen([sys.executable, "-c", PLAYING, server.uri], stdout=subprocess.PIPE) as script:
+def playing(server, **options):
+    command = [sys.executable, "-c", PLAYING, server.uri]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, **options) as script:
         try:
             assert script.stdout.readline() == b"playing\n"
             yield script
@@ -126,16 +132,74 @@ def test_it_is_silenced_after_restarting_unnoticed():
         assert is_silent(server)
 
 
-def test_sigterm_silences_it():
+def assert_a_plain_script_works(sending, receiving):
+    """As in pyadi-iio's own example: it sets frequencies and a gain, sends a tone, and streams."""
+    import adi
+
+    tx, rx = adi.Pluto(sending.uri), adi.Pluto(receiving.uri)
+    tx.tx_lo = rx.rx_lo = 2_450_000_000
+    quiet = rx.rx()
+    assert rx.rx_hardwaregain_chan0 == 71 and np.abs(np.fft.fft(quiet - quiet.mean())).max() < 100 * len(
+        quiet
+    )
+    rx.rx_destroy_buffer()
+    tx.tx_cyclic_buffer, tx.tx_hardwaregain_chan0 = True, -30
+    tx.tx(2**14 * np.exp(2j * np.pi * np.arange(1024) / 8))
+    heard = rx.rx()
+    assert abs(np.vdot(heard[:-2], heard[2:]).imag) > 0.9 * np.vdot(heard, heard).real
+    assert set(receiving.unit.kernel_buffers.values()) == {4}
+    rx.rx_destroy_buffer()
+    tx.tx_destroy_buffer()
+
+
+@pytest.mark.parametrize("units", [1, 2])
+def test_after_a_run_each_unit_is_silent_and_works_for_a_plain_script(units):
+    children = psutil.Process().children()
+    with emulated(units, ppm=0) as servers:
+        with linked(servers) as link:
+            link.probe()
+        assert all(map(is_silent, servers)) and psutil.Process().children() == children
+        assert_a_plain_script_works(servers[-1], servers[0])
+        assert_a_plain_script_works(servers[0], servers[-1])
+
+
+def test_sigquit_silences_it_before_the_process_ends():
     with emulated() as (server,), playing(server) as script:
         assert not is_silent(server)
-        script.terminate()
-        assert script.wait(30) == 128 + signal.SIGTERM
+        script.send_signal(signal.SIGQUIT)
+        assert script.wait(30) == 128 + signal.SIGQUIT
         assert is_silent(server)
 
 
-def test_a_second_run_is_kept_off_until_the_first_dies():
-    with emulated() as (server,), playing(server) as script:
+@pytest.mark.parametrize("number", [*ENDINGS, signal.SIGTSTP], ids=lambda number: number.name)
+def test_other_signals_unwind_too_and_ctrl_z_is_refused(number, caplog):
+    before = signal.signal(number, signal.SIG_DFL)
+    try:
+        with unwinding_on_signals():
+            signal.raise_signal(number)
+        assert number == signal.SIGTSTP and "Ctrl-Z" in caplog.text
+    except SystemExit as ending:
+        assert ending.code == 128 + number
+    finally:
+        assert signal.signal(number, before) == signal.SIG_DFL
+
+
+def test_after_sigkill_the_keeper_stops_a_burst_that_usb_would_leave_playing():
+    with emulated(usb_pacing=True) as (server,), playing(server, start_new_session=True) as script:
+        (keeper,) = psutil.Process(script.pid).children()
+        keeper.suspend()
+        try:
+            os.killpg(script.pid, signal.SIGKILL)
+            eventually(lambda: not server.connections)
+            assert server.unit.pushed[0] and server.unit.values["tx_gain0"] == -20
+        finally:
+            keeper.resume()
+        eventually(lambda: is_silent(server) and not server.connections)
+        assert_a_plain_script_works(server, server)
+
+
+def test_a_second_run_is_kept_off_until_the_first_dies_whatever_its_tmpdir(tmp_path):
+    with emulated() as (server,), playing(server, env=os.environ | {"TMPDIR": str(tmp_path)}) as script:
         with pytest.raises(BenchError, match="another run holds it"), linked([server]):
             pass
         assert server.unit.values["tx_gain0"] == -20 and server.unit.buffers
@@ -143,6 +207,25 @@ def test_a_second_run_is_kept_off_until_the_first_dies():
         script.wait()
         with linked([server]) as link:
             assert not link.probe()[0].lost.any()
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="Only root can act as another user.")
+def test_another_user_is_kept_off_and_then_let_on():
+    def lock_as_another_user():
+        os.seteuid(65534)
+        try:
+            with device_lock(identity, "It"):
+                pass
+        finally:
+            os.seteuid(0)
+
+    identity, umask = f"test-{os.getpid()}-{np.random.default_rng().random()}", os.umask(0o077)
+    try:
+        with device_lock(identity, "It"), pytest.raises(BenchError, match="another run holds it"):
+            lock_as_another_user()
+    finally:
+        os.umask(umask)
+    lock_as_another_user()
 
 
 def test_other_programs_on_the_device_are_named():
@@ -170,6 +253,36 @@ def test_a_missing_device_or_library_and_a_refused_setting_say_what_to_do(monkey
         monkeypatch.setitem(sys.modules, "iio", None)
         with pytest.raises(BenchError, match="apt install libiio0"), linked(servers):
             pass
+
+
+def test_tracking_loops_that_another_program_stopped_are_started_and_recorded():
+    loops = "quadrature", "rf_dc_offset", "bb_dc_offset"
+    with emulated() as (server,):
+        server.unit.values |= dict.fromkeys(loops, 0)
+        with linked([server]) as link:
+            assert all(server.unit.values[loop] for loop in loops)
+            channel = Channel(ChannelSettings(), 2, 11)
+            now = SampledRadio(channel, link).describe()
+            assert all(now[f"rx_{loop}_tracking"] is True for loop in loops)
+            format_1 = {key: value for key, value in now.items() if "tracking" not in key}
+            assert not differences(format_1, SampledRadio(channel, link, format_1).describe())
+
+
+def test_an_odd_capture_takes_one_buffer():
+    with emulated() as (server,), linked([server]) as link:
+        before = server.unit.captures
+        assert len(link.receiver.capture(10_001)) == 10_002
+        assert server.unit.captures == before + 1
+
+
+@pytest.mark.parametrize(("rate", "expected_db"), [(12e6, -41), (20e6, -32)])
+def test_the_filters_leave_the_residual_that_the_makers_responses_give(rate, expected_db):
+    lanes = random_lanes(10)
+    with emulated() as servers, linked(servers, sample_rate=rate, tx_gain_db=-10, rx_gain_db=25) as link:
+        gain = link.probe()[0].health.gain
+        first, second = (link.carry(lanes, gain)[0].lanes - lanes for _ in range(2))
+    # Noise differs between two bursts, and distortion does not.
+    assert 10 * np.log10(np.mean(first * second.conj()).real) == pytest.approx(expected_db, abs=2)
 
 
 def test_a_burst_over_the_buffer_limit_is_refused():

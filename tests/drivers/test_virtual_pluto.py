@@ -106,6 +106,7 @@ def test_kernel_buffers_hold_stale_samples_and_their_size():
 
 def test_the_dds_tone_returns_when_the_buffer_goes_and_the_carrier_when_the_lo_does():
     with scripts(faults=["lo-leak"]) as (sdr,):
+        phy = sdr.ctx.find_device("ad9361-phy")
         sdr.dds_single_tone(-250_000, 0.5)
         assert frequency(fresh(sdr)) == pytest.approx(-250_000, abs=200)
         sdr.tx(2**14 * TONE)
@@ -114,9 +115,11 @@ def test_the_dds_tone_returns_when_the_buffer_goes_and_the_carrier_when_the_lo_d
         sdr.dds_enabled = [1] * 4
         assert frequency(fresh(sdr)) == pytest.approx(-250_000, abs=200)
         sdr.dds_scales = [0] * 4
-        leaking = fresh(sdr).mean()
-        sdr.ctx.find_device("ad9361-phy").find_channel("TX_LO", True).attrs["powerdown"].value = "1"
-        assert abs(leaking - fresh(sdr).mean()) > 20
+        tracked = fresh(sdr).mean()
+        phy.find_channel("voltage0").attrs["bb_dc_offset_tracking_en"].value = "0"
+        assert abs(fresh(sdr).mean() - tracked) > 20
+        phy.find_channel("TX_LO", True).attrs["powerdown"].value = "1"
+        assert abs(fresh(sdr).mean() - tracked) < 1
 
 
 def test_a_buffer_that_is_not_cyclic_plays_once():
@@ -131,7 +134,7 @@ def test_agc_rises_in_silence_and_saturates_on_a_burst():
     with scripts() as (sdr,):
         sdr.gain_control_mode_chan0, sdr.rx_buffer_size = "slow_attack", 16 * SIZE
         fresh(sdr)
-        assert sdr.rx_hardwaregain_chan0 == 71
+        assert sdr.rx_hardwaregain_chan0 == 73
         sdr.tx(2**14 * np.r_[TONE, np.zeros(4 * SIZE)])
         assert fresh(sdr).real.max() == 2047
         sdr.tx_destroy_buffer()
@@ -160,6 +163,7 @@ def test_attributes_are_refused_rounded_and_clamped_as_the_device_does():
         for name, value in [
             ("rx_lo", 5_800_000_000),
             ("tx_hardwaregain_chan0", 1),
+            ("rx_hardwaregain_chan0", -2.0),
             ("sample_rate", 70_000_000),
         ]:
             with pytest.raises(OSError) as refused:
@@ -171,6 +175,16 @@ def test_attributes_are_refused_rounded_and_clamped_as_the_device_does():
         with pytest.raises(OSError) as refused:
             sdr.rx()
         assert refused.value.errno == errno.ENOMEM
+
+
+def test_an_odd_buffer_is_filled_twice():
+    with emulated() as (server,):
+        import adi
+
+        sdr = adi.Pluto(server.uri)
+        sdr.rx_buffer_size = 1001
+        assert (len(sdr.rx()), server.unit.captures) == (1001, 2)
+        sdr.rx_destroy_buffer()
 
 
 def test_with_usb_pacing_a_slow_reader_overflows():

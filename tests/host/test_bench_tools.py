@@ -39,6 +39,9 @@ def test_a_frequency_may_be_written_in_several_ways(written, tmp_path):
         ({"pluto": {"frequency_hz": "1.575 GHz"}}, "allow_licensed_band"),
         ({"pluto": {"frequency_hz": "2.48 GHz"}}, "2485.52 MHz"),
         ({"pluto": {"frequency_hz": "fast"}}, "should be in hertz"),
+        ({"radio": "pluto", "pluto": {"sample_rate": 30.72e6}}, "at most 20 MHz"),
+        ({"radio": "pluto", "pluto": {"frequency_hz": 915e6, "rx_gain_db": -3}}, "from -1 to 73"),
+        ({"radio": "pluto", "pluto": {"rx_gain_db": 73}}, "from -3 to 71"),
         ({"uri": "ip:"}, "should be ip:HOST"),
         ({"uri": ""}, "should be ip:HOST"),
         ({"uri": "ip:127.0.0.1:1", "radio": "sim"}, "Add --radio pluto"),
@@ -95,6 +98,13 @@ def test_the_gains_that_the_doctor_suggests_cure_the_bench(loss_db, channel, pro
     gains = {"tx_gain_db": checkup.suggested.tx_gain_db, "rx_gain_db": checkup.suggested.rx_gain_db}
     assert gains["tx_gain_db"] <= -10
     assert host.doctor(pluto=gains, **bench).ok
+
+
+@pytest.mark.libiio
+def test_the_doctor_searches_within_the_gains_that_the_band_has():
+    pluto = {"frequency_hz": 915e6, "tx_gain_db": 0, "attenuation_db": 10, "rx_gain_db": 2}
+    checkup = host.doctor(pluto=pluto, virtual_pluto={"loss_db": 0}, **VIRTUAL)
+    assert "Device" not in failed(checkup) and checkup.suggested.rx_gain_db == -1
 
 
 @pytest.mark.libiio

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.libiio
 SMALL = {"npu": "native", "samples": 400, "twin_samples": 100, "alpha": 0.2, "shortlist": 3}
 # What each fault must leave in the run's log, if the calibration is to go on.
 RESENT = {"old-buffer": "stale", "overflow": "overflow", "underflow": "underflow", "disconnect": "disconnect"}
-HARMLESS = ["dds-tone", "lo-leak", "carrier-offset", "wrong-scale"]
+HARMLESS = ["dds-tone", "lo-leak", "carrier-offset"]
 LOSSY = ["gap", "interferer"]
 
 
@@ -55,7 +55,7 @@ def objective(certificate):
 
 
 def test_every_fault_is_tried_here():
-    assert {*RESENT, *HARMLESS, *LOSSY, "agc", "stall", "unplug"} == FAULTS.keys()
+    assert {*RESENT, *HARMLESS, *LOSSY, "wrong-scale", "agc", "stall", "unplug"} == FAULTS.keys()
 
 
 @pytest.mark.parametrize(
@@ -70,6 +70,15 @@ def test_it_comes_out_as_on_loopback(bench, unsent, looped):
     assert objective(certificate) == pytest.approx(objective(looped), rel=0.1)
     assert "an emulated ADALM-Pluto (software, with no radio hardware)" in certificate.scope
     assert "noise added for 10 dB" in certificate.scope
+
+
+def test_samples_at_the_wrong_scale_are_a_weaker_path_with_a_warning(unsent, caplog):
+    with emulated(faults=["wrong-scale"]) as servers:
+        certificate = finish(unsent, servers)
+    assert certificate.certified and not certificate.frames_lost
+    assert "so the SNR will be below" in caplog.text
+    link_budget_db = 7 - 20 - 30 + 35
+    assert Run(unsent).radio()["path_gain"] == pytest.approx(10 ** (link_budget_db / 20) / 16, rel=0.03)
 
 
 @pytest.mark.parametrize("fault", RESENT)
