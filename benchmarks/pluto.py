@@ -4,6 +4,8 @@ import shutil
 import statistics
 import tempfile
 import time
+import timeit
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -62,6 +64,20 @@ def pace(usb: bool, batches: int = 4, frames: int = 250) -> None:
     )
 
 
+def short_bursts(usb: bool, frames: int) -> None:
+    config = load_config(None, PAIR | {"virtual_pluto": {"usb_pacing": usb}})
+    with open_link(config) as link:
+        gain, each = link.probe()[0].health.gain, {}
+        for size in (10, SHAPE[0]):
+            lanes = complex_noise((size, *SHAPE[1:]), 1.0, np.random.default_rng(0))
+            times = timeit.repeat(partial(link.carry, lanes, gain), number=1, repeat=frames // size)
+            each[size] = statistics.median(times) / size
+    print(
+        f"{'At USB speed' if usb else 'Unpaced'}: a frame takes {1e3 * each[10]:.2f} ms in bursts of 10, "
+        f"{each[10] / each[SHAPE[0]]:.2f}x its time in bursts of {SHAPE[0]}"
+    )
+
+
 def calibrations(repeats: int = 3) -> None:
     benches = {"loopback": {}, "+50 ppm": PAIR | {"virtual_pluto": {"ppm": -25}}, "-50 ppm": PAIR}
     with tempfile.TemporaryDirectory() as folder:
@@ -89,4 +105,6 @@ if __name__ == "__main__":
     fidelity(-25)
     pace(usb=False)
     pace(usb=True)
+    short_bursts(usb=False, frames=1000)
+    short_bursts(usb=True, frames=200)
     calibrations()

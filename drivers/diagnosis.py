@@ -2,7 +2,9 @@
 
 import math
 
-from drivers.framing import Health, Recovered
+import numpy as np
+
+from drivers.framing import Health
 from drivers.framing.layout import MARKER_LEVEL, MIN_SLOTS_HEARD
 
 MAX_CLIPPED = 1e-5  # Of the I and Q values.
@@ -13,9 +15,8 @@ def pulse_snr_db(health: Health) -> float | None:
     return None if health.marker_snr_db is None else health.marker_snr_db - 20 * math.log10(MARKER_LEVEL)
 
 
-def diagnose(heard: Recovered) -> str | None:
-    """The cause and fix, if the receiver clipped or most frames were lost."""
-    health, lost = heard.health, heard.lost
+def diagnose(health: Health, lost: np.ndarray) -> str | None:
+    """The cause and fix, if the receiver clipped or most frames were `lost`, bool [frame]."""
     if health.clipped > MAX_CLIPPED:
         return (
             f"The receiver clips: {health.clipped:.3%} of its samples are at full scale. Lower rx_gain_db or "

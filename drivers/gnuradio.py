@@ -29,6 +29,7 @@ MAX_LATENCY_SAMPLES = 1 << 24
 MESSAGE_SAMPLES = 1 << 17
 MAX_MESSAGE_BYTES = 1 << 26
 QUIET_SECONDS, SETTLE_SECONDS = 0.2, 2.0
+DRAIN_MARGIN = 2  # Above 1, so that a backlog from any other cause shrinks too.
 SAMPLE_BYTES = np.dtype(np.complex64).itemsize
 
 
@@ -66,6 +67,7 @@ class Flowgraph:
         self._settings, self._push, self._reader = settings, push, reader
         self._period: np.ndarray | None = None
         self._failure: str | None = None
+        self._drained = 0.0  # When the flowgraph will have played all that it was sent.
 
     def describe(self) -> dict[str, Any]:
         return {"device": DEVICE, "sample_rate": self._settings.sample_rate}
@@ -85,6 +87,8 @@ class Flowgraph:
         stream = np.zeros(math.ceil(wanted * (1 + MAX_CLOCK_ERROR)) + PAD_SAMPLES, np.complex64)
         if self._period is not None:
             stream[PAD_SAMPLES : PAD_SAMPLES + count] = np.resize(self._period, count)
+        time.sleep(max(self._drained - time.monotonic(), 0))
+        began = time.monotonic()
         self._reader.begin(wanted)
         try:
             for first in range(0, len(stream), MESSAGE_SAMPLES):
@@ -99,6 +103,10 @@ class Flowgraph:
                 f"has stalled: {len(samples):,} of {wanted:,} samples came from {settings.rx_address} within "
                 f"{settings.timeout_seconds:g} s of their time",
             )
+        # More was sent than read. Unless that is given its time, at the pace just seen, a clocked SDR falls
+        # further behind with every burst.
+        now = time.monotonic()
+        self._drained = now + DRAIN_MARGIN * (now - began) * (len(stream) - wanted) / wanted
         return samples[:wanted]
 
     def _fail(self, cause: str, what: str) -> TransportFault:

@@ -75,7 +75,7 @@ def read_levels(link: BurstLink) -> Reading:
         clock_ppm=heard.health.clock_ppm,
         carrier_hz=heard.health.carrier_hz,
         lost=float(heard.lost.mean()),
-        trouble=diagnose(heard),
+        trouble=diagnose(heard.health, heard.lost),
     )
 
 

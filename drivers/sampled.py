@@ -21,6 +21,7 @@ from testbed.link.signals import Capture, Pulses
 # Two measurements of one path differ by 0.055 dB (RMS) where the receiver's SNR is only 3 dB, and by less above.
 MAX_GAIN_CHANGE_DB = 0.25
 QUIET_MARGIN_DB = 10.0  # A receiver this far below the added noise lowers the SNR by 0.4 dB.
+RECENT_FRAMES = 64  # Losing most of these stops a run. One short burst that an interferer spoils must not.
 MEASURED = "path_gain", "receiver_snr_db"
 OPTIONAL = "_tracking"  # Ends the keys that runs of format 1 did not record.
 
@@ -48,6 +49,7 @@ class SampledRadio:
     ) -> None:
         self._channel, self._link, self._note, self._keep_iq = channel, link, note, keep_iq
         self._trouble: str | None = None
+        self._recent = np.zeros(RECENT_FRAMES, bool)
         tx, rx = link.transmitter.describe(), link.receiver.describe()
         if not math.isclose(tx["sample_rate"], rx["sample_rate"], rel_tol=1e-6):
             raise BenchError(
@@ -75,7 +77,8 @@ class SampledRadio:
                 if frames.start:
                     self._note(Resend("abandoned", str(error), 0, frames.start))
                 raise
-            self._trouble = self._trouble or diagnose(heard)
+            self._recent = np.r_[self._recent, heard.lost][-RECENT_FRAMES:]
+            self._trouble = self._trouble or diagnose(heard.health, self._recent)
             return heard, samples
 
         return carry_in_bursts(lanes, carry, self._keep_iq)
@@ -90,7 +93,7 @@ class SampledRadio:
 
     def _measure(self) -> dict[str, Any]:
         heard, _ = self._link.probe()
-        if trouble := diagnose(heard):
+        if trouble := diagnose(heard.health, heard.lost):
             raise BenchError(trouble)
         snr_db, channel = pulse_snr_db(heard.health), self._channel.settings
         assert snr_db is not None

@@ -54,7 +54,7 @@ def sound_path(link: BurstLink, frames: int) -> Sounding:
     for burst in burst_slices(frames, PROBE.lanes, PROBE.chips):
         count = len(range(frames)[burst])
         heard, _ = link.carry(np.tile(impulses.reshape(PROBE.lanes, PROBE.chips), (count, 1, 1)))
-        if trouble := diagnose(heard):
+        if trouble := diagnose(heard.health, heard.lost):
             raise BenchError(trouble)
         responses = heard.lanes[~heard.lost].reshape(-1, *impulses.shape) * signs / np.float32(CHIP_LIMIT)
         means.append(responses.mean(axis=1))

@@ -23,7 +23,7 @@ MARKER_LEVEL = 3.0  # Unit pulses.
 
 GUARD_CHIPS = 24  # The two filters reach 16 chips together; the rest is for a room's echoes.
 MAX_SLOT_CHIPS = 6_144  # Of lanes. Further apart, two markers could not count the carrier's turns.
-MIN_SLOTS_HEARD = 16  # Nor could too few of them, so a short burst is heard several times.
+MIN_SLOTS_HEARD = 10  # Nor could fewer of them at 0 dB, so a shorter burst is heard several times.
 BURST_SAMPLES = 1_200_000  # A larger batch goes as several bursts, which keeps the samples in cache.
 
 

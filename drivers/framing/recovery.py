@@ -10,7 +10,6 @@ from drivers.framing.layout import (
     CONVERTER_STEPS,
     IF,
     MAX_CLOCK_ERROR,
-    MIN_SLOTS_HEARD,
     SAMPLE_RATE,
     SAMPLES_PER_CHIP,
     UNIT,
@@ -27,6 +26,7 @@ from testbed.link.signals import RawBurst
 MAX_SLIP = 0.5  # Samples.
 MAX_PHASE_JUMP = 0.125  # Turns.
 MIN_SPANS = 3  # Fewer could not outvote a faulty one.
+NEIGHBOURS = 16  # The spans on either side that a span's carrier is judged by.
 MIN_LOG_ODDS = 14.0  # A million to one that the carrier's turns between markers are counted right.
 DC_SAMPLES = 1 << 15  # The burst has nothing at DC, so the mean of these few is enough.
 
@@ -160,8 +160,8 @@ def _frequencies(opening: np.ndarray, closing: np.ndarray) -> tuple[np.ndarray, 
 
 
 def _nearby_sum(values: np.ndarray) -> np.ndarray:
-    """Each row's sum with up to `MIN_SLOTS_HEARD` rows on either side."""
-    reach = MIN_SLOTS_HEARD
+    """Each row's sum with up to `NEIGHBOURS` rows on either side."""
+    reach = NEIGHBOURS
     padding = np.zeros((reach + 1, *values.shape[1:]))
     sums = np.concatenate([padding, values, padding[1:]]).cumsum(axis=0)
     return sums[2 * reach + 1 :] - sums[: len(values)]

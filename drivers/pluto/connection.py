@@ -14,10 +14,6 @@ STATUS_REGISTER, UNDERFLOW, OVERFLOW = 0x80000088, 1, 4
 MAX_BUFFER_SAMPLES = 1 << 24
 BANDWIDTH = 1.5  # Sample rates, so that the analogue filters are flat across the signal.
 TRACKING_LOOPS = "quadrature_tracking", "rf_dc_offset_tracking", "bb_dc_offset_tracking"
-WATCHED = {
-    "tx": ["tx_hardwaregain_chan0"],
-    "rx": ["rx_hardwaregain_chan0", "gain_control_mode_chan0", "loopback"],
-}
 
 
 class Connection:
@@ -41,12 +37,26 @@ class Connection:
                 f"The device at {uri} is not a Pluto: it has no {PHY} with converters. Check the URI."
             )
         self._sdr = adi.Pluto(context)
+        # Looked up once, since that takes longer than reading them after every burst.
+        receive = self._devices[PHY].find_channel("voltage0").attrs
+        self._watched = {
+            "tx": [self._output("voltage0", "hardwaregain")],
+            "rx": [
+                receive["hardwaregain"],
+                receive["gain_control_mode"],
+                self._devices[PHY].debug_attrs["loopback"],
+            ],
+        }
+        for core in (DAC, ADC):
+            for channel in ("voltage0", "voltage1"):
+                self._devices[core].find_channel(channel, core == DAC).enabled = True
 
     def close(self, broken: bool = False) -> None:
         if broken:
             self._cancel()
         self._buffers.clear()
         self._devices.clear()
+        self._watched.clear()
         self._sdr = self._context = None
 
     def silence(self) -> None:
@@ -98,9 +108,9 @@ class Connection:
             "gain_db": self._set("rx_hardwaregain_chan0", float(round(settings.rx_gain_db)), tolerance=0.01),
         } | {loop: self._enable(loop) for loop in TRACKING_LOOPS}
 
-    def levels(self, role: str) -> list[Any]:
+    def levels(self, role: str) -> list[str]:
         """The settings of "tx" or "rx" that another program could change without costing any markers."""
-        return [getattr(self._sdr, name) for name in WATCHED[role]]
+        return [attribute.value for attribute in self._watched[role]]
 
     def play(self, words: np.ndarray) -> None:
         """Repeat int16 [2 × sample], of which the DAC takes the top 12 bits."""
@@ -130,8 +140,6 @@ class Connection:
                 f"A burst of {samples:,} samples is over a Pluto's limit of {MAX_BUFFER_SAMPLES:,}. Shorten the frames."
             )
         self._buffers.pop(name, None)
-        for channel in ("voltage0", "voltage1"):
-            self._devices[name].find_channel(channel, name == DAC).enabled = True
         self._buffers[name] = self._iio.Buffer(self._devices[name], samples, name == DAC)
 
     def _cancel(self) -> None:

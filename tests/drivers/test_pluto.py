@@ -55,8 +55,9 @@ def playing(server, **options):
 
 
 @pytest.mark.parametrize("ppm", [-25, 25])
-def test_two_units_50_ppm_apart_leave_a_residual_under_30_db(ppm):
-    lanes = random_lanes(40)
+@pytest.mark.parametrize("frames", [10, 40])
+def test_two_units_50_ppm_apart_leave_a_residual_under_30_db(ppm, frames):
+    lanes = random_lanes(frames)
     with emulated(2, ppm=ppm) as servers, linked(servers) as link:
         heard, _ = link.carry(lanes, link.probe()[0].health.gain)
     assert heard.health.clock_ppm == pytest.approx(-2 * ppm, abs=0.5)

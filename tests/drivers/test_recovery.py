@@ -101,7 +101,7 @@ def test_the_gain_is_measured_once_and_fading_is_kept():
 
 
 @pytest.mark.parametrize("snr_db", [0, 10, 20])
-@pytest.mark.parametrize("frames", [1, 20])
+@pytest.mark.parametrize("frames", [1, 10, 20])
 def test_receiver_noise_costs_no_frame_and_adds_only_itself(frames, snr_db):
     lanes, rng = LANES[:frames], np.random.default_rng(snr_db)
     samples, layout = through(lanes, start=999.3, clock_ppm=-50, carrier=WORST_CARRIER)

@@ -96,10 +96,20 @@ def test_a_bad_batch_is_returned_before_the_bench_is_stopped(mishap, words, lost
     wire = Wire()
     radio = radio_on(wire)
     wire.mishaps = [mishap]
-    assert send(radio).lost.all() == lost
+    assert send(radio, 40).lost.all() == lost
     with pytest.raises(BenchError, match=words):
         send(radio)
     assert wire.played == 2
+
+
+def test_short_bursts_stop_the_bench_only_once_most_recent_frames_are_lost():
+    wire = Wire()
+    radio = radio_on(wire)
+    wire.mishaps = [np.zeros_like, np.copy, np.copy] * 4 + [np.zeros_like] * 4
+    assert [send(radio, 10).lost.sum() for _ in range(12)] == [10, 0, 0] * 4
+    with pytest.raises(BenchError, match="no markers"):
+        for _ in range(4):
+            send(radio, 10)
 
 
 def test_the_gain_is_frozen_for_the_same_bench_only():

@@ -13,6 +13,7 @@ import pytest
 import zmq
 
 import host
+from drivers.gnuradio import PAD_SAMPLES
 from host.bench.radios import open_link
 from host.bench_file import load_config
 from host.runs.run import Run
@@ -33,18 +34,39 @@ def linked(ends, **settings):
     return open_link(load_config(None, {"radio": "gnuradio", "gnuradio": ends | settings}))
 
 
-@pytest.fixture(scope="module")
-def flowgraph(tmp_path_factory):
-    """The example's addresses, while it runs under GNU Radio's own Python."""
+THROTTLE = """
+- name: clock
+  id: blocks_throttle
+  parameters: {type: complex, samples_per_second: '4e6'}
+  states: {coordinate: [500, 400], rotation: 0, state: enabled}
+
+connections:
+- [from_testbed, '0', clock, '0']
+- [clock, '0', path, '0']
+"""
+
+
+@contextmanager
+def running(text, folder):
+    """The addresses of the flowgraph in `text`, while it runs under GNU Radio's own Python."""
     if not (grcc := shutil.which("grcc")):
         pytest.skip("GNU Radio is not installed: `sudo apt install gnuradio`.")
-    folder, ends = tmp_path_factory.mktemp("flowgraph"), free_ends()
+    (folder / "own.grc").write_text(text)
+    ends = free_ends()
     environment = {"HOME": str(folder), "PATH": os.pathsep.join([str(Path(grcc).parent), os.defpath])}
-    subprocess.run([grcc, "-o", folder, EXAMPLE], env=environment, check=True, timeout=300)
+    subprocess.run([grcc, "-o", folder, folder / "own.grc"], env=environment, check=True, timeout=300)
     addresses = "--tx-address", ends["tx_address"], "--rx-address", ends["rx_address"]
     with subprocess.Popen([folder / "testbed_flowgraph.py", *addresses], env=environment) as process:
-        yield ends | {"timeout_seconds": 120}
-        process.kill()
+        try:
+            yield ends | {"timeout_seconds": 120}
+        finally:
+            process.kill()
+
+
+@pytest.fixture(scope="module")
+def flowgraph(tmp_path_factory):
+    with running(EXAMPLE.read_text(), tmp_path_factory.mktemp("flowgraph")) as ends:
+        yield ends
 
 
 @contextmanager
@@ -93,6 +115,19 @@ def test_the_doctor_measures_the_channel_models_noise_and_offsets_through_a_node
     assert (reading.clock_ppm, reading.carrier_hz) == pytest.approx((-40, 0.01 * 4e6), rel=0.05)
 
 
+def test_bursts_sent_back_to_back_to_a_throttled_flowgraph_build_no_backlog(tmp_path):
+    text = EXAMPLE.read_text().replace("\nconnections:\n- [from_testbed, '0', path, '0']\n", THROTTLE)
+    assert "blocks_throttle" in text
+    delays = []
+    with running(text, tmp_path) as ends, linked(ends, latency_seconds=0.01) as link:
+        link.transmitter.play(np.full(1000, 0.5, np.complex64))
+        for _ in range(80):
+            heard = np.flatnonzero(link.receiver.capture(1000).view(np.float32) > 0.1) // 2
+            assert len(heard) and np.ptp(heard) < 1100
+            delays.append(heard[0] - PAD_SAMPLES)
+    assert np.median(delays[-20:]) < 40_000  # With no pause, it grows by thousands a burst.
+
+
 class FreeRunning:
     """Like a radio, it streams whether or not anything is sent, and what is sent comes back late."""
 
@@ -118,9 +153,9 @@ def test_a_stream_that_never_stops_is_followed_as_far_as_the_stated_latency(dela
     lanes = complex_noise((20, 3, 1920), 1.0, np.random.default_rng(0))
     with stand_in(FreeRunning(delay)) as ends, linked(ends, latency_seconds=0.3, timeout_seconds=120) as link:
         for _ in range(3 if whole else 1):
-            discards = []
-            heard, _ = link.carry(lanes, note=discards.append)
-            assert not discards and heard.lost.any() != whole and not heard.lost.all()
+            resends = []
+            heard, _ = link.carry(lanes, note=resends.append)
+            assert not resends and heard.lost.any() != whole and not heard.lost.all()
             assert np.mean(np.abs(heard.lanes - lanes)[~heard.lost] ** 2) < 1e-3
 
 
@@ -140,14 +175,14 @@ def test_an_absent_flowgraph_is_named():
     ],
 )
 def test_a_flowgraph_that_stalls_or_sends_tags_stops_the_run(habit, words, causes):
-    discards = []
+    resends = []
     with (
         stand_in(habit) as ends,
         linked(ends, timeout_seconds=2) as link,
         pytest.raises(BenchError, match=words),
     ):
-        link.carry(np.ones((1, 3, 1920), np.complex64), note=discards.append)
-    assert [discard.cause for discard in discards] == causes
+        link.carry(np.ones((1, 3, 1920), np.complex64), note=resends.append)
+    assert [resend.cause for resend in resends] == causes
 
 
 def test_a_flowgraph_on_another_machine_is_refused():
