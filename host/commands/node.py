@@ -17,7 +17,7 @@ from host.bench.sides import check_sides, open_sides
 from host.bench_file import load_config
 from host.config import SAMPLED_RADIOS, Config
 from host.nodes.keys import load_keys
-from host.nodes.lease import LEASE_SECONDS, MAX_LEASE_SECONDS, MIN_LEASE_SECONDS, Lessor, Opener
+from host.nodes.lease import LEASE_SECONDS, MAX_LEASE_SECONDS, MIN_LEASE_SECONDS, LeaseServer, Opener
 from host.nodes.messages import Message
 from host.nodes.npu import NpuService
 from host.nodes.radio import open_radio_service
@@ -66,7 +66,7 @@ def node(
         opener = partial(open_radio_service, own, sides, max_tx_gain_db)
     with (
         listen(bind, load_keys(keys, "node") if keys else None) as socket,
-        closing(Lessor(opener, lease_seconds)) as lessor,
+        closing(LeaseServer(opener, lease_seconds)) as leases,
     ):
         if sides and own.radio == "pluto":
             # Whatever an earlier program left on is silenced now, and a missing device is found now.
@@ -75,7 +75,7 @@ def node(
                 pass
         reuse_buffers()
         ready(socket.get_string(zmq.LAST_ENDPOINT))
-        serve(socket, lessor.respond, lessor.tend, stop)
+        serve(socket, leases.respond, leases.expire, stop)
 
 
 def _open_npu_service(

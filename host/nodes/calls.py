@@ -56,7 +56,7 @@ class Client:
         if keys:
             socket.curve_publickey, socket.curve_secretkey = keys.public, keys.secret
             socket.curve_serverkey = keys.trusted[0]
-        self._trouble = trouble or _Line(socket, patience, self._send).trouble
+        self._trouble = trouble or _ConnectionWatch(socket, patience, self._send).trouble
         socket.connect(address)
 
     def call(self, request: Message, seconds: float) -> Message:
@@ -114,16 +114,16 @@ class Client:
         raise NodeLost(self._lost)
 
 
-class _Line:
-    """Watches a socket's connection, and calls `mended` when it is made again after a break."""
+class _ConnectionWatch:
+    """Watches a socket's connection, and calls `reconnected` when it is made again after a break."""
 
-    def __init__(self, socket: zmq.Socket, patience: float, mended: Callable[[], None]) -> None:
+    def __init__(self, socket: zmq.Socket, patience: float, reconnected: Callable[[], None]) -> None:
         socket.heartbeat_ivl, socket.heartbeat_timeout = PING_MILLISECONDS, SILENCE_MILLISECONDS
         socket.reconnect_ivl_max = 200
         self._events = socket.get_monitor_socket(
             zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED | _REFUSALS
         )
-        self._patience, self._mended = patience, mended
+        self._patience, self._reconnected = patience, reconnected
         self._up = self._met = False
         self._ticks_down = 0
 
@@ -136,7 +136,7 @@ class _Line:
                     "refused the connection: its keys and the controller's do not match, or only one has any"
                 )
             if (up := event == zmq.EVENT_HANDSHAKE_SUCCEEDED) and self._met:
-                self._mended()
+                self._reconnected()
             self._up, self._met = up, self._met or up
         self._ticks_down = 0 if self._up else self._ticks_down + 1
         if self._ticks_down * TICK_SECONDS < self._patience:

@@ -37,7 +37,7 @@ class Offer(Settings):
     facts: dict[str, Any] = Field(default_factory=dict)
 
 
-class Lessor:
+class LeaseServer:
     """The node's end. Its equipment is open only during a lease, and closing it silences a transmitter."""
 
     def __init__(self, opener: Opener, seconds: float, clock: Callable[[], float] = time.monotonic) -> None:
@@ -70,7 +70,7 @@ class Lessor:
         self._heard = self._clock()
         return self._reply
 
-    def tend(self) -> None:
+    def expire(self) -> None:
         if self._lease and self._clock() - self._heard > self._seconds:
             log.warning(f"The controller has been silent for {self._seconds:g} s.")
             self.close()
@@ -108,9 +108,9 @@ def leased(address: str, role: str, nodes: NodeSettings, asked: Settings) -> Ite
             ended.set()
             if not client.unreachable:
                 # On a new connection, since Ctrl-C may have spoiled the first. Failing that, the lease runs out.
-                with suppress(Error), closing(connect()) as parting:
-                    parting.lease = offer.lease
-                    parting.call(Message("release"), CALL_SECONDS)
+                with suppress(Error), closing(connect()) as releasing:
+                    releasing.lease = offer.lease
+                    releasing.call(Message("release"), CALL_SECONDS)
 
 
 def _acquire(client: Client, request: Message) -> Offer:

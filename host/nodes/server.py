@@ -63,12 +63,12 @@ def listen(address: str, keys: Keys | None = None) -> Iterator[zmq.Socket]:
 def serve(
     socket: zmq.Socket,
     respond: Respond,
-    tend: Callable[[], None] = lambda: None,
+    tick: Callable[[], None] = lambda: None,
     stop: threading.Event | None = None,
 ) -> None:
     """Answer requests one at a time, until `stop`. A bad one gets a `failed` reply.
 
-    tend: called after each request, and ten times a second while there is none.
+    tick: called after each request, and ten times a second while there is none.
     """
     while not (stop and stop.is_set()):
         if socket.poll(TICK_MILLISECONDS):
@@ -78,7 +78,7 @@ def serve(
                 pass  # It had no envelope for a reply, and ZeroMQ dropped it.
             else:
                 socket.send_multipart(answer(frames, respond), copy=False)
-        tend()
+        tick()
 
 
 def answer(frames: list, respond: Respond) -> list:

@@ -1,7 +1,9 @@
 """A Pluto's settings, and the commands around a bench."""
 
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -149,9 +151,18 @@ def test_exported_samples_are_valid_sigmf_and_hold_the_frames_where_they_say(rad
     gaps = {"faults": ["gap"], "fault_every": 4}
     result = host.calibrate(out=tmp_path / "run", radio=radio, keep_iq=True, virtual_pluto=gaps, **small)
     written = host.export_sigmf(result.run, tmp_path / "iq")
-    recording = sigmf.fromfile(written.meta)
+    recording = sigmf.fromfile(written.meta, autoscale=False)
     recording.validate()
-    assert recording.get_global_field("core:sample_rate") == 12e6
+    # The validator passes any datatype and a missing rate.
+    header = strict_json(written.meta.read_text())["global"]
+    assert (header["core:datatype"], header["core:sample_rate"]) == ("ci16_le", 12e6) and header[
+        "core:version"
+    ]
+    (extension,) = header["core:extensions"]
+    definition = (Path(__file__).parents[2] / f"docs/{extension['name']}.sigmf-ext.md").read_text()
+    own_keys = re.compile(r"neurocomm:\w+").findall
+    assert set(own_keys(written.meta.read_text())) == set(own_keys(definition))
+    assert f"version {extension['version']}" in definition
     assert "no radio hardware" in recording.get_global_field("core:hw")
 
     run, notes = Run(result.run), recording.get_annotations()
@@ -163,9 +174,7 @@ def test_exported_samples_are_valid_sigmf_and_hold_the_frames_where_they_say(rad
     assert bool(result.certificate.frames_lost) == (radio != "loopback")
 
     layout = Layout(66, 3, 1920)
-    samples = (np.fromfile(written.data, "<i2") / np.float32(2048)).view(np.complex64)[
-        : layout.capture_samples
-    ]
+    samples = (recording.read_samples(0, layout.capture_samples) / 2048).astype(np.complex64)
     markers = find_markers(samples, complex(samples.mean()), layout.pitch_samples)[:20]
     for marker in markers:
         assert 280 < marker["time"] - by_frame[marker["slot"]]["core:sample_start"] < 290

@@ -32,11 +32,11 @@ def threaded_node(*parts, bind=ANY_PORT, **settings):
     return _in_thread(lambda ready, stop: node(*parts, bind=bind, ready=ready, stop=stop, **settings))
 
 
-def threaded_lessor(lessor, bind=ANY_PORT):
+def threaded_lease_server(leases, bind=ANY_PORT):
     def work(ready, stop):
         with listen(bind) as bound:
             ready(bound.get_string(zmq.LAST_ENDPOINT))
-            serve(bound, lessor.respond, lessor.tend, stop)
+            serve(bound, leases.respond, leases.expire, stop)
 
     return _in_thread(work)
 

@@ -12,13 +12,13 @@ import pytest
 from drivers.sides import TransportFault
 from host.nodes import lease
 from host.nodes.calls import Client, NodeLost
-from host.nodes.lease import Lessor, leased
+from host.nodes.lease import LeaseServer, leased
 from host.nodes.messages import Message, MessageError
 from host.nodes.radio import RemoteSide, side_operations
 from host.nodes.settings import NodeSettings
 from testbed.errors import BenchError
 from testbed.settings import Settings
-from tests.host.nodes.serving import reserved_address, threaded_lessor
+from tests.host.nodes.serving import reserved_address, threaded_lease_server
 from tests.waiting import eventually
 
 PLAY = Message("play", {"samples": np.ones((8, 2), np.int16)})
@@ -30,7 +30,7 @@ class Counting:
 
     def __init__(self, seconds=10):
         self.played, self.on, self.now, self.on_play = [], False, 0.0, lambda: None
-        self.lessor = Lessor(self._open, seconds, lambda: self.now)
+        self.leases = LeaseServer(self._open, seconds, lambda: self.now)
 
     def _open(self, request, stack):
         stack.callback(self.stop)
@@ -45,14 +45,14 @@ class Counting:
         self.on = False
 
     def acquire(self):
-        return self.lessor.respond(Message("acquire")).fields["lease"]
+        return self.leases.respond(Message("acquire")).fields["lease"]
 
     def ask(self, request, token, number):
-        return self.lessor.respond(replace(request, lease=token, number=number))
+        return self.leases.respond(replace(request, lease=token, number=number))
 
     def wait(self, seconds):
         self.now += seconds
-        self.lessor.tend()
+        self.leases.expire()
 
 
 def underflow():
@@ -92,12 +92,12 @@ def test_a_lease_lasts_while_its_holder_calls_and_its_end_silences():
 
 def test_a_controller_renews_unasked_keeps_others_out_and_releases():
     node = Counting(seconds=0.2)
-    with threaded_lessor(node.lessor) as address:
+    with threaded_lease_server(node.leases) as address:
         with leased(address, "transmitter", PATIENT, Settings()) as (client, _):
             client.call(PLAY, 60)
             for _ in range(3):
                 node.now += 0.15
-                eventually(lambda: node.lessor._heard == node.now)
+                eventually(lambda: node.leases._heard == node.now)
             with pytest.raises(BenchError, match="busy"), leased(address, "NPU", PATIENT, Settings()):
                 pass
             assert node.on
@@ -108,7 +108,7 @@ def test_the_lease_of_a_dead_controller_is_waited_out(monkeypatch):
     node = Counting()
     node.acquire()
     monkeypatch.setattr(lease, "time", type("Time", (), {"sleep": node.wait}))
-    with threaded_lessor(node.lessor) as address, leased(address, "NPU", PATIENT, Settings()):
+    with threaded_lease_server(node.leases) as address, leased(address, "NPU", PATIENT, Settings()):
         assert node.now > 10
 
 
@@ -135,7 +135,7 @@ def relay(address):
 def test_a_reply_lost_with_its_connection_is_fetched_again_and_nothing_transmits_twice():
     node = Counting()
     with (
-        threaded_lessor(node.lessor) as address,
+        threaded_lease_server(node.leases) as address,
         relay(address) as (relayed, cut),
         closing(Client(relayed, "It", "", patience=60)) as client,
     ):
@@ -148,7 +148,10 @@ def test_a_reply_lost_with_its_connection_is_fetched_again_and_nothing_transmits
 def test_samples_arrive_exactly_and_faults_keep_their_cause():
     node = Counting()
     period = (np.arange(-2047, 2047, dtype=np.float32) / 2048).view(np.complex64)
-    with threaded_lessor(node.lessor) as address, leased(address, "TX", PATIENT, Settings()) as (client, _):
+    with (
+        threaded_lease_server(node.leases) as address,
+        leased(address, "TX", PATIENT, Settings()) as (client, _),
+    ):
         side = RemoteSide(client, {"sample_rate": 1e6}, 60)
         side.play(period)
         np.testing.assert_array_equal(node.played[0], period, strict=True)
@@ -164,7 +167,10 @@ def test_samples_arrive_exactly_and_faults_keep_their_cause():
 def test_a_call_has_a_deadline():
     node, go = Counting(), threading.Event()
     node.on_play = go.wait
-    with threaded_lessor(node.lessor) as address, leased(address, "TX", PATIENT, Settings()) as (client, _):
+    with (
+        threaded_lease_server(node.leases) as address,
+        leased(address, "TX", PATIENT, Settings()) as (client, _),
+    ):
         try:
             with pytest.raises(NodeLost, match="hangs: it did not play"):
                 client.call(PLAY, 0.2)
