@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from testbed.kernels import kernel
+from testbed.kernels import inner_kernel
 from testbed.networks.vectors import BAND, LANES, ROWS, add_sum_of_rows, add_tile
 
 CACHE_LINE = 64  # Bytes.
@@ -25,20 +25,21 @@ def pack(weights: np.ndarray, inputs: int) -> np.ndarray:
     """
     padded = np.zeros((inputs, round_up(weights.shape[1], LANES)), np.int8)
     padded[: len(weights), : weights.shape[1]] = weights
-    packed = _aligned((padded.shape[1] // LANES, inputs // 2, LANES, 2), np.int16)
-    _interleave(padded, packed)
+    packed = aligned((padded.shape[1] // LANES, inputs // 2, LANES, 2), np.int16)
+    for side in range(2):
+        packed[..., side] = padded[side::2].reshape(inputs // 2, -1, LANES).swapaxes(0, 1)
     return packed
 
 
 def in_bands(weights: np.ndarray) -> np.ndarray:
     """int8 `weights` [input, output] for `add_rows`, as [band, input, output]. A band stays in a core's own cache."""
     inputs, outputs = weights.shape
-    bands = _aligned((math.ceil(outputs / BAND), inputs, BAND), np.int8)
+    bands = aligned((math.ceil(outputs / BAND), inputs, BAND), np.int8)
     bands[:] = np.pad(weights, ((0, 0), (0, -outputs % BAND))).reshape(inputs, -1, BAND).swapaxes(0, 1)
     return bands
 
 
-@kernel
+@inner_kernel
 def add_product(totals: np.ndarray, inputs: np.ndarray, packed: np.ndarray) -> None:
     """Add int16 `inputs` [row, input] times the weights to int32 `totals` [row, output]."""
     for vector in range(len(packed)):
@@ -46,24 +47,16 @@ def add_product(totals: np.ndarray, inputs: np.ndarray, packed: np.ndarray) -> N
             add_tile(totals, inputs, packed, row, vector)
 
 
-@kernel
-def add_rows(totals: np.ndarray, band: np.ndarray, active: np.ndarray, bounds: np.ndarray) -> None:
-    """Add the weights of inputs `active[bounds[step]:bounds[step + 1]]` to int32 `totals` [step, output]."""
-    for step in range(len(totals)):
-        for first in range(bounds[step], bounds[step + 1], SHORT_SUM):
-            add_sum_of_rows(totals, band, active, step, first, min(first + SHORT_SUM, bounds[step + 1]))
+@inner_kernel
+def add_rows(totals: np.ndarray, bands: np.ndarray, active: np.ndarray, first: int, stop: int) -> None:
+    """Add the weights of the inputs `active[first:stop]` to int32 `totals` [output]."""
+    while first < stop:
+        add_sum_of_rows(totals, bands, active, first, min(first + SHORT_SUM, stop))
+        first += SHORT_SUM
 
 
-@kernel
-def _interleave(weights: np.ndarray, packed: np.ndarray) -> None:
-    for vector, pair in np.ndindex(packed.shape[:2]):
-        for lane in range(LANES):
-            packed[vector, pair, lane, 0] = weights[2 * pair, np.uint64(vector * LANES + lane)]
-            packed[vector, pair, lane, 1] = weights[2 * pair + 1, np.uint64(vector * LANES + lane)]
-
-
-def _aligned(shape: tuple[int, ...], dtype: type) -> np.ndarray:
-    """An empty array that starts on a cache line. Loads that straddle two take half as long again."""
+def aligned(shape: tuple[int, ...], dtype: type) -> np.ndarray:
+    """An array of zeros that starts on a cache line. Loads that straddle two take half as long again."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.empty(size + CACHE_LINE, np.uint8)
+    memory = np.zeros(size + CACHE_LINE, np.uint8)
     return memory[-memory.ctypes.data % CACHE_LINE :][:size].view(dtype).reshape(shape)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from testbed.data.events import SpikeTrains
-from testbed.networks.engine import Engine
+from testbed.networks.engine import Engine, Runner
 from testbed.networks.graph import INPUT, Layer, Network, Neurons, Synapses, bias_parts, nearest_bias
 from testbed.networks.model import Header, Model
 from tests.random_graphs import random_graph_case, simulate
@@ -50,6 +50,40 @@ def test_a_stream_may_be_cut_anywhere(case):
         evidence, heard = engine.decoder.resume(heard, inputs[:, first:stop], gains)
         np.testing.assert_array_equal(spikes, engine.encode(sensed)[:, first:stop])
         np.testing.assert_array_equal(evidence, engine.decode(inputs, gains)[:, first:stop])
+
+
+def test_large_layers_and_batches_run_in_parts_with_the_same_result(case, monkeypatch):
+    model, sensed, inputs, gains = case
+    whole = Engine(model)
+    expected = [
+        whole.encoder.trace(sensed),
+        whole.decoder.resume(whole.decoder.rest(len(inputs)), inputs, gains),
+    ]
+    for limit in ("CACHED_WEIGHTS", "BLOCK_SUMS", "HELD_SPIKES"):
+        monkeypatch.setattr(f"testbed.networks.engine.{limit}", 1)
+    parts = Engine(model)
+    found = [
+        parts.encoder.trace(sensed),
+        parts.decoder.resume(parts.decoder.rest(len(inputs)), inputs, gains),
+    ]
+    np.testing.assert_equal(found, expected)
+
+
+def test_graded_spikes_and_gains_pass_through_convolutions(case):
+    network, rng = case[0].encoder, np.random.default_rng(0)
+    network = replace(network, scaled=len(network.layers) > 1)
+    inputs = rng.integers(-2, 4, (2, 9, network.inputs), np.int16) * (
+        rng.random((2, 9, network.inputs)) < 0.4
+    )
+    gains = rng.integers(-1, 4, (2, network.gain_count), np.int16)
+    np.testing.assert_equal(Runner(network).trace(inputs, gains), simulate(network, inputs, gains))
+
+
+def test_arrays_of_the_wrong_shape_never_reach_the_kernels():
+    model, _, inputs, gains = random_graph_case(3)
+    for name, arrays in {"inputs": (inputs[..., 1:], gains), "gains": (inputs, gains[1:])}.items():
+        with pytest.raises(ValueError, match=f"takes {name} of shape"):
+            Engine(model).decode(*arrays)
 
 
 def test_a_graph_survives_its_file(case):

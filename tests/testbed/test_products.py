@@ -29,11 +29,11 @@ def test_a_sparse_product_is_numpys_however_many_inputs_are_active(weight):
         weights[:] = weight
     active = [rng.permutation(900)[:count].astype(np.uint16) for count in counts]
     bands = in_bands(weights)
-    totals = np.zeros((len(bands), len(counts), BAND), np.int32)
+    totals, edges = np.zeros((len(counts), len(bands) * BAND), np.int32), np.cumsum([0, *counts])
 
-    for own, band in zip(totals, bands, strict=True):
-        add_rows(own, band, np.concatenate(active), np.cumsum([0, *counts]))
-    assert np.array_equal(np.hstack(totals)[:, :300], [weights[own].sum(axis=0) for own in active])
+    for step, own in enumerate(totals):
+        add_rows(own, bands, np.concatenate(active), edges[step], edges[step + 1])
+    assert np.array_equal(totals[:, :300], [weights[own].sum(axis=0) for own in active])
 
 
 def test_arrays_that_the_vectors_would_misread_are_refused():
