@@ -45,7 +45,7 @@ class Encoder(AbstractProcess):
 
 
 class Decoder(AbstractProcess):
-    """`sizes` takes (frames, steps, antennas, hidden neurons); the others, the arrays of `Npu.decode`."""
+    """`sizes` takes (frames, steps, inputs, gains); the others, the arrays of `Npu.decode`."""
 
     def __init__(self, engine: Engine) -> None:
         super().__init__(engine=engine)
@@ -86,10 +86,18 @@ class DecoderModel(_BatchModel):
     inputs = LavaPyType(PyInPort.VEC_DENSE, np.int16)
     gains = LavaPyType(PyInPort.VEC_DENSE, np.int16)
 
-    def run_batch(self, engine: Engine, frames: int, steps: int, antennas: int, hidden: int) -> np.ndarray:
-        inputs = _receive(self.inputs, frames, steps, antennas)
-        gains = _receive(self.gains, frames, hidden)
+    def run_batch(self, engine: Engine, frames: int, steps: int, split: int, scaled: int) -> np.ndarray:
+        inputs = _receive(self.inputs, frames, steps, split)
+        gains = _receive(self.gains, frames, scaled)
         return _on_all_cores(lambda part: engine.decode(inputs[part], gains[part]), frames)
+
+
+@implements(proc=Decoder, protocol=LoihiProtocol)
+@requires(CPU)
+class ReadoutModel(DecoderModel):
+    """For a decoder whose evidence is real numbers."""
+
+    spikes = LavaPyType(PyOutPort.VEC_DENSE, np.float32)
 
 
 class LavaNpu:
@@ -100,22 +108,22 @@ class LavaNpu:
     """
 
     def __init__(self, model: Model) -> None:
-        self._shape = shape = model.shape
+        self._networks, decoder = model.networks, model.decoder
         engine = Engine(model)
         # Compile once, before Lava forks.
         engine.encode(SpikeTrains(np.zeros(0, np.uint16), np.zeros((0, 1), np.int64)))
-        engine.decode(np.zeros((0, 0, shape.tx_antennas), np.int16), np.zeros((0, 0), np.int16))
+        engine.decode(np.zeros((0, 0, decoder.inputs), np.int16), np.zeros((0, decoder.gain_count), np.int16))
         self._encoder = _Running(Encoder(engine), EncoderModel)
-        self._decoder = _Running(Decoder(engine), DecoderModel)
+        self._decoder = _Running(Decoder(engine), DecoderModel if decoder.spiking else ReadoutModel)
 
     def encode(self, sensed: SpikeTrains) -> np.ndarray:
         sizes = np.array([len(sensed), sensed.steps, len(sensed.pixels)])
-        output = len(sensed), sensed.steps, self._shape.tx_antennas
+        output = len(sensed), sensed.steps, self._networks["encoder"].outputs
         return self._encoder.step(output, sizes=sizes, pixels=sensed.pixels, bounds=sensed.bounds)
 
     def decode(self, inputs: np.ndarray, gains: np.ndarray) -> np.ndarray:
         sizes = np.array([*inputs.shape, gains.shape[1]])
-        output = *inputs.shape[:2], self._shape.classes
+        output = *inputs.shape[:2], self._networks["decoder"].outputs
         return self._decoder.step(output, sizes=sizes, inputs=inputs, gains=gains)
 
 
