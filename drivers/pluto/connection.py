@@ -69,7 +69,11 @@ class Connection:
         """Silent, and ready for any other program."""
         mute(self._context)
         self._buffers.clear()
-        restore(self._context)
+        try:
+            restore(self._context)
+        except OSError as error:
+            if error.errno != errno.EBUSY:  # Another program's buffer, which kept us from setting up too.
+                raise
 
     def set_up_clock(self, settings: PlutoSettings) -> dict[str, Any]:
         """What both sides share. Each `set_up` returns what the device really took."""

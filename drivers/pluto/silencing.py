@@ -7,13 +7,14 @@ import errno
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 PHY, DAC, ADC = "ad9361-phy", "cf-ad9361-dds-core-lpc", "cf-ad9361-lpc"
 MIN_TX_GAIN_DB = -89.75
 POWER_ON_KERNEL_BUFFERS, POWER_ON_GAIN_MODE = 4, "slow_attack"
-BUSY_TRIES, BUSY_SECONDS = 20, 0.1  # The system may still be taking USB from the dead process.
+BUSY_TRIES, BUSY_SECONDS = 50, 0.1
 UNREACHED = "{} could not be reached to silence it. If it still has power, unplug it."
 
 
@@ -32,11 +33,9 @@ def restore(context: Any) -> None:
     phy = context.find_device(PHY)
     phy.find_channel("altvoltage1", True).attrs["powerdown"].value = "0"
     phy.find_channel("voltage0").attrs["gain_control_mode"].value = POWER_ON_GAIN_MODE
-    try:
-        context.find_device(ADC).set_kernel_buffers_count(POWER_ON_KERNEL_BUFFERS)
-    except OSError as error:
-        if error.errno != errno.EBUSY:  # Another program's buffer, which kept us from changing the count too.
-            raise
+    context.find_device(ADC).set_kernel_buffers_count(
+        POWER_ON_KERNEL_BUFFERS
+    )  # EBUSY while a buffer is open.
 
 
 class Keeper:
@@ -70,19 +69,28 @@ class Keeper:
 def _keep(serial: str, uri: str) -> None:
     import iio
 
+    try:
+        # Over USB, a new context also closes the buffers that the dead process left open.
+        context = _once_free(lambda: iio.Context(uri))
+        if context.attrs.get("hw_serial", "") != serial:
+            return
+        mute(context)
+    except OSError:
+        sys.exit(UNREACHED.format(f"The Pluto at {uri}"))
+    with suppress(OSError):
+        _once_free(lambda: restore(context))
+
+
+def _once_free(call: Callable[[], Any]) -> Any:
+    """The dead process's claim on USB, or its last capture, may take a moment to end."""
     for _ in range(BUSY_TRIES):
         try:
-            # Over USB, a new context also closes the buffers that the dead process left open.
-            context = iio.Context(uri)
-            if context.attrs.get("hw_serial", "") == serial:
-                mute(context)
-                restore(context)
-            return
+            return call()
         except OSError as error:
             if error.errno != errno.EBUSY:
-                break
-            time.sleep(BUSY_SECONDS)
-    sys.exit(UNREACHED.format(f"The Pluto at {uri}"))
+                raise
+        time.sleep(BUSY_SECONDS)
+    return call()
 
 
 if __name__ == "__main__" and (uris := sys.stdin.read().split()):

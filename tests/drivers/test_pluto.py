@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 
 import numpy as np
@@ -17,6 +18,8 @@ from drivers.pluto.settings import PlutoSettings
 from drivers.pluto.sides import open_plutos
 from drivers.pluto.signals import ENDINGS, unwinding_on_signals
 from drivers.sampled import SampledRadio, differences
+from drivers.virtual_pluto.attributes import ADC
+from drivers.virtual_pluto.buffers import RxBuffer
 from testbed.errors import BenchError, InputError
 from testbed.link.channel import Channel
 from testbed.link.signals import SILENT, Pulses
@@ -197,6 +200,17 @@ def test_after_sigkill_the_keeper_stops_a_burst_that_usb_would_leave_playing():
             keeper.resume()
         eventually(lambda: is_silent(server) and not server.connections)
         assert_a_plain_script_works(server, server)
+
+
+def test_the_keeper_waits_out_a_capture_that_is_still_under_way():
+    with emulated() as (server,), playing(server) as script:
+        capture = RxBuffer(server.unit, 1024, 0b11)
+        script.kill()
+        eventually(lambda: server.unit.values["mode0"] == "slow_attack")
+        time.sleep(0.2)
+        assert server.unit.values["tx_gain0"] == -89.75 and server.unit.kernel_buffers[ADC] == 1
+        capture.close()
+        eventually(lambda: server.unit.kernel_buffers[ADC] == 4)
 
 
 def test_a_second_run_is_kept_off_until_the_first_dies_whatever_its_tmpdir(tmp_path):
