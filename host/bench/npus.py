@@ -10,7 +10,7 @@ from pydantic import Field
 from host.nodes.lease import CALL_SECONDS, leased
 from host.nodes.local import lava_installed, local_npu, loihi_installed
 from host.nodes.npu import RemoteNpu
-from host.nodes.pace import News, pace_of
+from host.nodes.pace import ProgressLog, pace_of
 from host.nodes.settings import NodeSettings
 from host.progress import log
 from testbed.errors import InputError
@@ -92,4 +92,4 @@ def placed_npu(
         pace = pace_of(facts.npu, model.shape, LoihiSettings(wait_seconds=facts.wait_seconds))
         # The network takes time too, and the node's own deadline, which can name a cause, must pass first.
         pace = replace(pace, setup_seconds=pace.setup_seconds + CALL_SECONDS)
-        yield RemoteNpu(client, model, pace, News(facts.npu) if pace.step_seconds else None), facts.npu
+        yield RemoteNpu(client, model, pace, ProgressLog(facts.npu) if pace.step_seconds else None), facts.npu

@@ -16,7 +16,7 @@ import zmq
 from host.nodes.calls import Client
 from host.nodes.children import ChildWatch
 from host.nodes.npu import RemoteNpu
-from host.nodes.pace import News, pace_of
+from host.nodes.pace import ProgressLog, pace_of
 from testbed.errors import BenchError
 from testbed.networks.loihi_fit import LoihiSettings
 from testbed.networks.model import Model
@@ -58,7 +58,9 @@ def local_npu(model: Model, npu: str = "lava", loihi: LoihiSettings | None = Non
         client = Client(address, "Lava's worker", ADVICE, worker.trouble)
         stack.callback(client.close)
         stack.callback(worker.kill)  # Before the client closes, so that calls in other threads give up.
-        yield RemoteNpu(client, model, pace_of(npu, model.shape, loihi), None if npu == "lava" else News(npu))
+        yield RemoteNpu(
+            client, model, pace_of(npu, model.shape, loihi), None if npu == "lava" else ProgressLog(npu)
+        )
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import numpy as np
 
 from host.nodes.calls import Client
 from host.nodes.messages import Message, MessageError
-from host.nodes.pace import News, Pace
+from host.nodes.pace import Pace, ProgressLog
 from host.nodes.server import Operation
 from testbed.data.events import SpikeTrains
 from testbed.networks.model import Model
@@ -24,8 +24,8 @@ NEURON_COST = 10  # A neuron's step, in synapses.
 class RemoteNpu:
     """Loads a model on a node and runs it there. See `testbed.protocols.Npu` for the arrays."""
 
-    def __init__(self, client: Client, model: Model, pace: Pace, news: News | None = None) -> None:
-        self._client, self._shape, self._pace, self._news = client, model.shape, pace, news
+    def __init__(self, client: Client, model: Model, pace: Pace, progress: ProgressLog | None = None) -> None:
+        self._client, self._shape, self._pace, self._progress = client, model.shape, pace, progress
         client.call(Message("load", {"model": np.frombuffer(model.to_bytes(), np.uint8)}), LOAD_SECONDS)
 
     def encode(self, sensed: SpikeTrains) -> np.ndarray:
@@ -54,8 +54,8 @@ class RemoteNpu:
         pace = self._pace
         work = pace.setup_seconds + frames * steps * pace.step_seconds + synapses * pace.synapse_seconds
         spikes[:] = self._client.call(request, CALL_SECONDS + work).array("spikes", bool, *spikes.shape)
-        if self._news:
-            self._news.ran(request.kind, frames)
+        if self._progress:
+            self._progress.ran(request.kind, frames)
 
     def _parts(self, frame_bytes: np.ndarray, steps: int) -> list[slice]:
         """Runs of frames, each within `CALL_BYTES` and the pace's `call_steps`, and one frame more."""

@@ -1,4 +1,4 @@
-"""How much work goes in one call to an NPU, how long it may take, and news of a slow one."""
+"""How much work goes in one call to an NPU, how long it may take, and the progress of a slow one."""
 
 import math
 import threading
@@ -12,7 +12,7 @@ from testbed.networks.settings import Architecture
 
 RUN_STEPS = 1 << 13
 RUN_VALUES = 1 << 25  # A stock run holds its input densely.
-NEWS_SECONDS = 15.0
+PROGRESS_SECONDS = 15.0
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def pace_of(npu: str, shape: Architecture, loihi: LoihiSettings) -> Pace:
     return Pace(setup, step, 1e-7, min(RUN_STEPS, RUN_VALUES // max(shape.inputs, shape.decoder_hidden)))
 
 
-class News:
+class ProgressLog:
     """Says now and then how far an NPU has got, for one on which a single batch takes long."""
 
     def __init__(self, npu: str) -> None:
@@ -49,7 +49,7 @@ class News:
     def ran(self, kind: str, frames: int) -> None:
         with self._lock:
             self._frames[kind] += frames
-            if (now := time.monotonic()) - self._told >= NEWS_SECONDS:
+            if (now := time.monotonic()) - self._told >= PROGRESS_SECONDS:
                 self._told = now
                 log.info(
                     f"{self._npu} has encoded {self._frames['encode']:,} frames and decoded "

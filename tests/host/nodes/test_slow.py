@@ -21,7 +21,7 @@ pytestmark = pytest.mark.skipif(not lava_installed(), reason="needs Lava")
 def test_a_batch_is_split_into_runs_with_news_of_each(monkeypatch, caplog):
     model, sensed, inputs, gains = ordinary(np.random.default_rng(0), frames=5, steps=16)
     monkeypatch.setattr(pace, "RUN_STEPS", 64)
-    monkeypatch.setattr(pace, "NEWS_SECONDS", 0)
+    monkeypatch.setattr(pace, "PROGRESS_SECONDS", 0)
     with caplog.at_level(logging.INFO, "testbed"), local_npu(model, "lava-stock") as npu:
         np.testing.assert_array_equal(npu.encode(sensed), Engine(model).encode(sensed))
         assert npu.decode(inputs[:, :0], gains).shape == (5, 0, model.shape.classes)
