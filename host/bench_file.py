@@ -74,8 +74,10 @@ def read_bench(bench: str | Path) -> dict[str, Any]:
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except tomli.TOMLDecodeError as error:
+        line = error.doc.split("\n")[error.lineno - 1][:80]  # Its repr shows a no-break space for what it is.
         raise InputError(
-            f"{path} is not valid TOML: {error}. Text needs quotes; decimals need a point."
+            f"{path} is not valid TOML: {error}, in {line!r}. Text needs straight quotes, decimals need a point, "
+            "and spaces must be plain ones."
         ) from error
 
 

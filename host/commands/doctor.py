@@ -13,6 +13,7 @@ from host.bench_file import load_config
 from host.config import SAMPLED_RADIOS, Config
 from host.runs.records import Record
 from testbed.errors import BenchError, Error
+from testbed.link.channel import link_channel
 from testbed.networks.model import load_model
 
 MAX_TRIALS = 8
@@ -87,6 +88,8 @@ def _installation(bench: Config) -> list[Check]:
         checks.append(_check("Networks", True, f"The model {bench.model} loads, and runs on the {npu} NPU."))
     except Error as error:
         checks.append(_check("Networks", False, str(error)))
+    else:
+        checks.append(_channels(bench))
     try:
         major, minor, _ = load_libiio().version
         return [
@@ -96,6 +99,18 @@ def _installation(bench: Config) -> list[Check]:
     except BenchError as error:
         needed = bench.radio.endswith("pluto") and not (bench.nodes.transmitter and bench.nodes.receiver)
         return [*checks, Check(name="libiio", status="failed" if needed else "note", finding=str(error))]
+
+
+def _channels(bench: Config) -> Check:
+    shape = load_model(bench.model).shape
+    try:
+        for channel in (bench.channel, bench.twin_channel):
+            link_channel(channel, shape)
+    except Error as error:
+        return _check("Channel", False, str(error))
+    return _check(
+        "Channel", True, f"It is {bench.channel.name}, and the twin's is {bench.twin_channel.name}."
+    )
 
 
 def _npu(bench: Config) -> str:

@@ -117,6 +117,17 @@ def test_the_doctor_names_what_gains_cannot_cure():
     assert failed(host.doctor(virtual_pluto={"faults": ["agc"]}, **VIRTUAL)) == {"Device"}
 
 
+@pytest.mark.parametrize("table", ["channel", "twin_channel"])
+def test_the_doctor_fails_a_channel_that_calibrate_would_refuse(table):
+    assert failed(host.doctor(npu="native", **{table: "tdl_a"})) == {"Channel"}
+
+
+def test_a_no_break_space_pasted_into_a_bench_file_is_shown(tmp_path):
+    (tmp_path / "bench.toml").write_text('npu = "native"\nradio =\xa0"loopback"\n', encoding="utf-8")
+    with pytest.raises(InputError, match=r"line 2.*radio =\\xa0"):
+        host.doctor(tmp_path / "bench.toml")
+
+
 def test_without_libiio_the_doctor_fails_only_a_bench_that_needs_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "iio", None)
     assert host.doctor(npu="native").ok
