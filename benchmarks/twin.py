@@ -14,8 +14,8 @@ from snntorch_link import SnnTorchLink
 from host.datasets import open_data
 from testbed.batches import LARGEST_BATCH
 from testbed.candidates import PAPER_GRID
+from testbed.data.programs import ProgramData
 from testbed.data.selection import unseen
-from testbed.data.sources import given_source
 from testbed.kernels import thread_count
 from testbed.link.channel import link_channel
 from testbed.link.sensing import observe
@@ -95,7 +95,7 @@ def untrained(sizes, rate, samples):
     count = round(-40 * shape.inputs * np.log1p(-rate))
     pairs = (({key: rng.integers(top, size=count) for key, top in limits.items()}, 0) for _ in range(samples))
     model = initial_model(shape, rate, np.zeros(0, np.uint64), {}, rng)
-    return model, open_data(given_source(pairs), "Train", shape), np.arange(samples)
+    return model, open_data(ProgramData(pairs), "Train", shape), np.arange(samples)
 
 
 @click.command(help=__doc__)

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 import hw_configs
 from host.config import Config
-from testbed.data.sources import Source, given_source
+from testbed.data.programs import ProgramData
 from testbed.errors import InputError
 from testbed.link.channel import NAMES as CHANNEL_NAMES
 from testbed.networks.model import SHIPPED as SHIPPED_MODELS
@@ -29,8 +29,8 @@ def load_config(bench: str | Path | None, options: dict[str, Any]) -> Config:
 def override(settings: dict[str, Any], options: dict[str, Any]) -> Config:
     """`settings` with `options` laid over them, key by key within a table."""
     merged, data = dict(settings), options.get("data")
-    if not isinstance(data, str | Path | Source | None):
-        options = options | {"data": given_source(data)}
+    if not isinstance(data, str | Path | ProgramData | None):
+        options = options | {"data": ProgramData(data)}
     for key, value in anchored({k: v for k, v in options.items() if v is not None}, Path.cwd()).items():
         both_tables = isinstance(value, dict) and isinstance(merged.get(key), dict)
         merged[key] = merged[key] | value if both_tables else value

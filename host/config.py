@@ -10,8 +10,8 @@ from drivers.pluto.settings import PlutoSettings, Uri
 from drivers.virtual_pluto.settings import VirtualSettings
 from host.bench.npus import LoihiSettings, NpuName
 from host.nodes.settings import SIDES, NodeSettings
+from testbed.data.programs import ProgramData
 from testbed.data.settings import Clips, Files, Reading
-from testbed.data.sources import Source
 from testbed.networks.settings import Architecture, TrainingSettings
 from testbed.settings import ChannelSettings, LinkSettings, Settings
 
@@ -25,7 +25,7 @@ RadioName = Literal["loopback", "sim", "virtual-pluto", "pluto", "gnuradio"]
 # A program's samples are not stored, so a run holds this in their place.
 GIVEN_DATA = "<given by a program>"
 Data = Annotated[
-    Annotated[str, Field(min_length=1)] | InstanceOf[Source],
+    Annotated[str, Field(min_length=1)] | InstanceOf[ProgramData],
     PlainSerializer(lambda data: data if isinstance(data, str) else GIVEN_DATA),
 ]
 
@@ -77,7 +77,7 @@ class Config(Settings):
 
     @property
     def reading(self) -> Reading:
-        return Reading(self.clips, self.files, self.link.frame_steps)
+        return Reading(self.clips, self.files, self.link.signal_steps)
 
     @model_validator(mode="before")
     @classmethod

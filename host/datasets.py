@@ -1,5 +1,6 @@
 """The data that a configuration names."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -8,54 +9,49 @@ from host.config import GIVEN_DATA, Config
 from testbed.batches import Track, untracked
 from testbed.data.dataset import Dataset, Part
 from testbed.data.digits import SIDE, Digits
+from testbed.data.layouts import open_source
+from testbed.data.layouts.folders import MissingPart
+from testbed.data.programs import ProgramData
 from testbed.data.recordings import Recordings
-from testbed.data.settings import Clips, Reading
-from testbed.data.sources import Source, folder_source
+from testbed.data.settings import Audio, Reading, Task
+from testbed.data.sources import Source
 from testbed.data.survey import survey
 from testbed.errors import InputError
 from testbed.networks.settings import Architecture
 
 
 def open_data(
-    data: str | Source | None,
+    data: str | ProgramData | None,
     part: Part,
-    shape: Architecture,
+    shape: Task,
     reading: Reading | None = None,
     track: Track = untracked,
 ) -> Dataset:
     """One part of a folder or of the embedded digits, or all of a program's samples, as a model sees them.
 
-    What `clips` leaves open is as it was in training, so that clips are not mistaken for independent samples.
+    What `reading` leaves open is as it was in training, so that clips are not mistaken for independent samples.
     """
     if data is None:
         return _digits(part, shape)
-    inherited = shape.clips.model_dump()
-    # That files are independent was said of the training set, and need not hold for this data.
-    inherited["recording_pattern"] = shape.clips.recording_pattern or None
-    given = reading.clips.model_dump(exclude_none=True) if reading else {}
-    shape = shape.model_copy(update={"clips": Clips(**inherited | given)})
-    return Recordings(_source(data, part, shape.clips, track), shape)
+    return Recordings(_source(data, part, reading or Reading(), shape, track), shape)
 
 
 def open_training_data(config: Config, track: Track) -> tuple[Dataset, Architecture]:
     """The `Train` part, and the bench file's architecture with its gaps filled from the data."""
-    given = config.architecture.model_dump(exclude_unset=True)
-    if "clips" in config.model_fields_set:
-        given["clips"] = config.clips
     if config.data is None:
         return _digits("Train", config.architecture), config.architecture
-    clips = Clips.model_validate(given.get("clips", {}))
-    source = _source(config.data, "Train", clips, track)
+    given, reading = config.architecture.model_dump(exclude_unset=True), reading_without_model(config)
+    source = _source(config.data, "Train", reading, None, track)
+    others, sensor_known = [], given.keys() >= {"width", "height"}
+    if source.part and not sensor_known and not all(source.store.sensor):
+        with suppress(MissingPart):
+            others.append(_source(config.data, "Test", reading, None, track))
     found = survey(
-        source,
-        clips.cut_us,
-        config.architecture.start_us,
-        config.link.signal_steps,
-        given.keys() >= {"width", "height"},
-        track,
+        source, others, config.architecture.start_us, config.link.signal_steps, sensor_known, track
     )
+    as_read = {"clips": source.reading.clips, "files": source.reading.files, "audio": found.get("audio")}
     try:
-        shape = Architecture.model_validate(found | given)
+        shape = Architecture.model_validate(found | given | as_read)
     except ValidationError as error:
         reason = error.errors()[0]
         cause = f"{' '.join(map(str, reason['loc']))} {reason['msg'].removeprefix('Value error, ')}"
@@ -66,18 +62,28 @@ def open_training_data(config: Config, track: Track) -> tuple[Dataset, Architect
     return Recordings(source, shape), shape
 
 
-def _source(data: str | Source, part: Part, clips: Clips, track: Track) -> Source:
+def reading_without_model(config: Config) -> Reading:
+    """With the bench file's `[architecture]` in a model's place."""
+    task = config.architecture
+    audio = task.model_dump(exclude_unset=True, include={"step_us"})
+    audio |= task.audio.model_dump(exclude_unset=True) if task.audio else {}
+    return config.reading.over(task)._replace(audio=Audio(**audio))
+
+
+def _source(
+    data: str | ProgramData, part: Part, reading: Reading, model: Task | None, track: Track
+) -> Source:
     if data == GIVEN_DATA:
         raise InputError(
             "This run's samples came from a program, and are not stored. Give them again as `data`."
         )
-    if isinstance(data, Source):
-        return data
-    return folder_source(Path(data), part, clips.recording_pattern, bool(clips.cut_us), track)
+    if isinstance(data, ProgramData):
+        return data.source(reading.over(model))
+    return open_source(Path(data), part, reading, model, track)
 
 
-def _digits(part: Part, shape: Architecture) -> Digits:
-    if (shape.width, shape.height, shape.downsample, shape.start_us) != (SIDE, SIDE, 1, 0) or (
+def _digits(part: Part, shape: Task) -> Digits:
+    if (shape.input_shape, shape.downsample, shape.start_us) != ((2, SIDE, SIDE), 1, 0) or (
         shape.classes < 10 or shape.class_names
     ):
         raise InputError(

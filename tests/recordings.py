@@ -1,6 +1,7 @@
 """N-MNIST folders for tests, made from the embedded digits."""
 
 import os
+import struct
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,19 @@ def encode(x, y, polarity, time):
     return (np.stack(columns, axis=1) & 255).astype(np.uint8).tobytes()
 
 
+def encode_aedat3(events, source="DVS128", per_packet=128):
+    """AEDAT 3.1, from its specification. A packet of another type comes before each one of polarity events."""
+    content = f"#!AER-DAT3.1\r\n#Format: RAW\r\n#Source 1: {source}\r\n#!END-HEADER\r\n".encode()
+    x, y, p, t = (np.asarray(events[column], np.int64) for column in "xypt")
+    rows = np.column_stack([x << 17 | y << 2 | p << 1 | 1, t % 2**31]).astype("<u4")
+    for overflow in np.unique(t >> 31):
+        own = rows[t >> 31 == overflow]
+        for packet in np.split(own, range(per_packet, len(own), per_packet)):
+            content += struct.pack("<HHIIIIII", 0, 1, 8, 4, overflow, 1, 1, 1) + struct.pack("<II", 3, 0)
+            content += struct.pack("<HHIIIIII", 1, 1, 8, 4, overflow, *[len(packet)] * 3) + packet.tobytes()
+    return content
+
+
 def write_part(root, part, count, source=None):
     """Write `count` emulated recordings as `root/part/<digit>/<number>.bin`."""
     digits = Digits(source or part)
@@ -27,6 +41,13 @@ def write_part(root, part, count, source=None):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(encode(x, y, polarity, events.times[own]))
     return root
+
+
+def as_pairs(part):
+    """The `.bin` files of a part, as a program would give them."""
+    for file in sorted(part.glob("*/*.bin")):
+        x, y, high, middle, low = np.fromfile(file, np.uint8).reshape(-1, 5).T.astype(int)
+        yield {"x": x, "y": y, "p": high >> 7, "t": (high & 127) << 16 | middle << 8 | low}, file.parent.name
 
 
 def open_folder(root, part, **architecture):

@@ -21,7 +21,7 @@ from host.runs.records import Record
 from host.wording import count_samples, some_of
 from testbed.batches import Stream, Track, generator, untracked
 from testbed.data.dataset import Dataset
-from testbed.data.leakage import refuse_undeclared_clips, training_record
+from testbed.data.leakage import refuse_ambiguous_names, training_record
 from testbed.data.selection import Pool, unseen, used_hashes
 from testbed.data.survey import poor_fit
 from testbed.errors import BenchError, InputError
@@ -83,7 +83,7 @@ def _train(
     out: Path, request: Config, recordings: tuple[int, int] | None, hold_out: float | None, track: Track
 ) -> Trained:
     data, shape = open_training_data(request, track)
-    refuse_undeclared_clips(data, shape)
+    refuse_ambiguous_names(data)
     if remark := poor_fit(data, shape, request.link):
         log.info(remark)
     pool = _training_pool(data, recordings, hold_out, request.seed, track)

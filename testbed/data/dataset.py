@@ -1,5 +1,6 @@
 """What the pipeline asks of a set of labelled recordings."""
 
+from collections.abc import Iterator
 from typing import Literal, Protocol
 
 import numpy as np
@@ -18,16 +19,21 @@ class Dataset(Protocol):
     description: what the recordings are, for summaries and certificates.
     labels: int64 [recording].
     numbers: int64 [recording], each one's number in its source, or -1.
-    series: [recording], a file's name with # for that number, once a file. Empty where its recording is known.
+    subjects: str [recording], who each is of, or "" where that is unknown.
+    undeclared: by index, the names of the files of which nobody has said whether they are clips.
     """
 
     description: str
     labels: np.ndarray
     numbers: np.ndarray
-    series: list[str]
+    subjects: np.ndarray
+    undeclared: dict[int, str]
 
     def read(self, indices: np.ndarray) -> Events:
-        """The events of these recordings."""
+        """The events of these recordings. A long one may lack those that no frame would show."""
+
+    def pieces(self, index: int) -> Iterator[Events]:
+        """All the events of one recording, a bounded number at a time."""
 
     def identify(self, indices: np.ndarray) -> np.ndarray:
         """uint64 [index, column]: what each sample is known by.

@@ -1,6 +1,7 @@
 """The embedded data: 5,000 MNIST digits, turned into events by a model of N-MNIST's three saccades."""
 
 import functools
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -29,12 +30,16 @@ class Digits:
             own = (np.arange(len(file["labels"])) % TEST_EVERY == 0) == (part == "Test")
             self.labels = file["labels"][own].astype(np.int64)
             self.numbers = file["numbers"][own].astype(np.int64)
-            self.series = [""] * len(self.labels)
+            self.subjects = np.full(len(self.labels), "")
+            self.undeclared: dict[int, str] = {}
             self._images, self._fingerprints = file["images"][own], file["fingerprints"][own]
 
     def read(self, indices: np.ndarray) -> Events:
         images = self._images[indices].astype(np.float32) * np.float32(EVENTS_PER_INK / 255)
         return Events(*_emulate(images, self.numbers[indices], _path(), *_draws()))
+
+    def pieces(self, index: int) -> Iterator[Events]:
+        yield self.read(np.array([index]))
 
     def identify(self, indices: np.ndarray) -> np.ndarray:
         """A digit has the fingerprint of its N-MNIST recording: to train on one is to have seen the other."""

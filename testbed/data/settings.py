@@ -69,7 +69,7 @@ class Audio(Settings):
 
     bands: int = Field(32, ge=1, le=128, description="Mel bands")
     highest_hz: float = Field(4_000, ge=500, le=96_000, description="The upper edge of the highest band")
-    step_us: int = Field(16_000, ge=1_000, le=1_000_000, description="Microseconds between spectra")
+    step_us: int = Field(16_000, ge=1, le=2_000_000, description="Microseconds between spectra")
     levels: int = Field(6, ge=1, le=32, description="Levels that each band is compared with")
     level_db: float = Field(8.0, gt=0, le=60, description="From one level to the next")
     quietest_db: float = Field(-40.0, ge=-150, le=0, description="Fainter sound is not amplified further")
@@ -80,11 +80,25 @@ class Reading(NamedTuple):
     """How a command reads its data. What `clips` and `files` leave open is as it was in training.
 
     steps: how many steps of each sample are used; without it, all.
+    audio: the front end for sound, where there is no model to say.
     """
 
     clips: Clips = Clips()
     files: Files = Files()
     steps: int | None = None
+    audio: Audio = Audio()
+
+    def over(self, defaults: "Task | Reading | None") -> "Reading":
+        """With what it leaves open taken from `defaults`."""
+        if defaults is None:
+            return self
+        clips = defaults.clips.model_dump()
+        # That files are independent was said of the training set, and need not hold for other data.
+        clips["recording_pattern"] = defaults.clips.recording_pattern or None
+        return self._replace(
+            clips=Clips(**clips | self.clips.model_dump(exclude_none=True)),
+            files=Files(**defaults.files.model_dump() | self.files.model_dump(exclude_none=True)),
+        )
 
 
 class Task(Settings):

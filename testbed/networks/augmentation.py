@@ -15,12 +15,7 @@ WARP_PERIODS = 0.1, 0.4
 def distort(events: Events, width: int, height: int, duration_us: int, rng: np.random.Generator) -> Events:
     """Move and skew each recording, drop some of its events, and let its clock run unevenly."""
     count = len(events)
-    size = np.array([width, height])
-    grid = np.stack(np.meshgrid(np.arange(width), np.arange(height)), axis=-1).reshape(-1, 2) - (size - 1) / 2
-    linear = np.eye(2) + rng.uniform(-SKEW, SKEW, (count, 2, 2))
-    moved = np.rint(grid @ linear + rng.uniform(-SHIFT, SHIFT, (count, 1, 2)) * size + (size - 1) / 2)
-    x, y = moved[..., 0], moved[..., 1]
-    places = np.where((x >= 0) & (x < width) & (y >= 0) & (y < height), y * width + x, -1).astype(np.int32)
+    places = _moved_places(count, width, height, rng)
 
     # The clock's speed swings between 0 and 2 at most, so that events stay in order.
     pace = 2 * np.pi / (rng.uniform(*WARP_PERIODS, (count, 1)) * duration_us)
@@ -32,6 +27,19 @@ def distort(events: Events, width: int, height: int, duration_us: int, rng: np.r
     kept = rng.random(len(shares), np.float32) < shares
     arrays = events.pixels, events.times, events.bounds
     return Events(*_apply(*arrays, kept, places, clocks.astype(np.int32), (len(knots) - 1) / duration_us))
+
+
+def _moved_places(count: int, width: int, height: int, rng: np.random.Generator) -> np.ndarray:
+    """int32 [recording, pixel]: where each pixel goes, or -1 if it leaves the sensor."""
+    if min(width, height) == 1:  # One row of channels is no picture, and its neighbours need not be alike.
+        return np.tile(np.arange(width * height, dtype=np.int32), (count, 1))
+    size = np.array([width, height])
+    grid = np.stack(np.meshgrid(np.arange(width), np.arange(height)), axis=-1).reshape(-1, 2) - (size - 1) / 2
+    # In shares of each side, so that a narrow sensor's events are not skewed off it.
+    linear = (np.eye(2) + rng.uniform(-SKEW, SKEW, (count, 2, 2))) * (size / size[:, None])
+    moved = np.rint(grid @ linear + rng.uniform(-SHIFT, SHIFT, (count, 1, 2)) * size + (size - 1) / 2)
+    x, y = moved[..., 0], moved[..., 1]
+    return np.where((x >= 0) & (x < width) & (y >= 0) & (y < height), y * width + x, -1).astype(np.int32)
 
 
 @kernel

@@ -1,17 +1,16 @@
-"""Edited training samples and undeclared clips are refused, and data that only shares their names is not."""
+"""Edited training samples are refused, and data that only shares their names is not."""
 
 import numpy as np
 import pytest
 
 import host
 from host.datasets import open_data
-from testbed.data.leakage import refuse_edited_copies, refuse_undeclared_clips, training_record
+from testbed.data.leakage import refuse_edited_copies, training_record
+from testbed.data.programs import ProgramData
 from testbed.data.selection import unseen, used_hashes
-from testbed.data.settings import Clips, Reading
-from testbed.data.sources import given_source
 from testbed.errors import InputError
 from testbed.networks.settings import Architecture
-from tests.recordings import real_nmnist, write_part
+from tests.recordings import real_nmnist
 
 SHAPE = Architecture(width=50, height=40, classes=5)
 EDITS = {
@@ -39,10 +38,10 @@ def data_set(seed, sizes=(30,) * 5):
 
 def check_after_training(trained, offered):
     """Four in five of `trained` are trained on."""
-    data = open_data(given_source(trained), "Train", SHAPE)
+    data = open_data(ProgramData(trained), "Train", SHAPE)
     indices = np.flatnonzero(np.arange(len(trained)) % 5)
     record = {"samples": len(indices)} | training_record(data, indices, SHAPE)
-    other = open_data(given_source(offered), "Train", SHAPE)
+    other = open_data(ProgramData(offered), "Train", SHAPE)
     refuse_edited_copies(other, pool := unseen(other, used_hashes(data.identify(indices))), record, SHAPE)
     return pool
 
@@ -111,66 +110,4 @@ def test_the_shipped_model_knows_nmnist_with_its_last_events_cut(tmp_path):
         (tmp_path / "Train" / file.parent.name).mkdir(parents=True, exist_ok=True)
         (tmp_path / "Train" / file.parent.name / file.name).write_bytes(file.read_bytes()[:-500])
     with pytest.raises(InputError, match="edited copies"):
-        host.calibrate(data=tmp_path, out=tmp_path / "run")
-
-
-def takes(root, name, related):
-    rng = np.random.default_rng(0)
-    for take in range(20):
-        (folder := root / "Train" / str(take % 5)).mkdir(parents=True, exist_ok=True)
-        dots = rng.random((6, 2)) * 35
-        for part in range(6):
-            np.save(folder / name.format(take, part), recording(rng, take % 5, dots if related else None))
-    return str(root)
-
-
-@pytest.mark.parametrize(
-    ("name", "related"), [("take{}_clip{}", False), ("r{}_{}", True), ("{} ({}) td", True)]
-)
-def test_undeclared_clips_are_refused_until_the_user_says_what_they_are(tmp_path, name, related):
-    root = takes(tmp_path, name, related)
-    with pytest.raises(InputError, match=r"series, such as .*#.*recording_pattern"):
-        refuse_undeclared_clips(open_data(root, "Train", SHAPE), SHAPE)
-    for pattern, blocks in ((r"\d+", 20), (r"(\D*(\d+)).*", 20), ("", 120)):
-        data = open_data(root, "Train", SHAPE, Reading(Clips(recording_pattern=pattern)))
-        refuse_undeclared_clips(data, SHAPE)
-        assert unseen(data, np.zeros(0, np.uint64)).blocks == blocks
-
-
-@pytest.mark.parametrize("trained_with", [Clips(cut_us=100_000), Clips(recording_pattern="")])
-def test_no_setting_that_a_model_remembers_hides_undeclared_clips(tmp_path, trained_with):
-    shape = SHAPE.model_copy(update={"clips": trained_with})
-    with pytest.raises(InputError, match="like clips"):
-        refuse_undeclared_clips(open_data(takes(tmp_path, "r{}_{}", True), "Train", shape), shape)
-
-
-def test_series_of_independent_recordings_pass_and_are_numbered(tmp_path):
-    data = open_data(takes(tmp_path, "paperclip{}_trial{:03d}", related=False), "Train", SHAPE)
-    refuse_undeclared_clips(data, SHAPE)
-    assert data.numbers.tolist() == [*range(6)] * 20
-
-
-def test_numbered_exact_copies_are_no_clips(tmp_path):
-    for file in list(write_part(tmp_path, "Train", 100).glob("Train/*/*")):
-        for copy in (1, 2):
-            file.with_name(f"{file.stem} ({copy}).bin").write_bytes(file.read_bytes())
-    data = open_data(str(tmp_path), "Train", Architecture())
-    refuse_undeclared_clips(data, Architecture())
-    assert unseen(data, np.zeros(0, np.uint64)).duplicates == 200
-
-
-def test_a_pattern_with_two_groups_is_refused(tmp_path):
-    with pytest.raises(InputError, match="several groups"):
-        open_data(
-            takes(tmp_path, "take{}_clip{}", True),
-            "Train",
-            SHAPE,
-            Reading(Clips(recording_pattern=r"(take\d+)_clip(\d+)")),
-        )
-
-
-def test_calibrate_refuses_undeclared_clips(tmp_path):
-    for index, file in enumerate(sorted(write_part(tmp_path, "Train", 200).glob("Train/*/*"))):
-        file.rename(file.with_name(f"take{index // 3}_clip{index % 3}.bin"))
-    with pytest.raises(InputError, match="look like clips"):
         host.calibrate(data=tmp_path, out=tmp_path / "run")

@@ -13,11 +13,10 @@ import pytest
 
 import host
 from host.runs.run import Run
-from testbed.batches import untracked
-from testbed.data.sources import folder_source
 from testbed.errors import InputError
 from testbed.networks.model import load_model
 from tests.host.conftest import QUICK, run_testbed, timeless
+from tests.recordings import as_pairs
 
 # The real command, which signals itself just as a file of the given name is about to appear.
 DOOMED = """
@@ -202,7 +201,7 @@ def test_data_that_moved_before_the_plan_is_remembered(recordings, tmp_path):
 
 def test_a_programs_samples_do_not_replace_a_runs_path(recordings, tmp_path):
     run = host.calibrate(out=tmp_path / "run", plan_only=True, data=recordings, npu="native").run
-    source = folder_source(recordings, "Train", None, False, untracked)
+    source = as_pairs(recordings / "Train")
     assert host.resume(run, data=source).certificate.certified and host.evaluate(run).samples == 100
 
 

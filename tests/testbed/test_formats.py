@@ -3,25 +3,29 @@
 import io
 import re
 import shutil
+import tempfile
 import zipfile
+from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 
 from host.bench_file import load_config
 from host.datasets import open_data, open_training_data
 from testbed.batches import untracked
-from testbed.data.formats import SUFFIXES, decode_file
+from testbed.data.formats import read_recording
+from testbed.data.programs import ProgramData
 from testbed.data.selection import unseen, used_hashes
-from testbed.data.settings import Clips, Reading
-from testbed.data.sources import given_source
+from testbed.data.settings import Clips, Files, Reading
 from testbed.data.survey import poor_fit
 from testbed.errors import InputError
 from testbed.networks.settings import Architecture
 from testbed.settings import LinkSettings
-from tests.recordings import encode, open_folder
+from tests.recordings import encode, encode_aedat3, open_folder
 
 SHAPE = {"width": 50, "height": 40, "classes": 2, "class_names": ("café", "thé")}
+SUFFIXES = ".bin", ".npy", ".npz", ".h5", ".csv", ".raw", ".dat", ".aedat", ".aedat4"
 NOTHING = np.zeros(0, np.uint64)
 
 
@@ -40,7 +44,16 @@ def saved(events, suffix, scratch):
     file = io.BytesIO()
     if suffix == ".bin":
         return encode(*(events[column] for column in "xypt"))
-    if suffix == ".npz":
+    if suffix == ".aedat":
+        return encode_aedat3(events, source="Camera")
+    if suffix == ".csv":
+        np.savetxt(
+            file, np.column_stack(list(events.values())), "%d", ",", header=",".join(events), comments=""
+        )
+    elif suffix == ".h5":
+        with h5py.File(file, "w") as store:
+            store.update({f"events/{name}": column for name, column in events.items()})
+    elif suffix == ".npz":
         np.savez_compressed(file, **events)
     elif suffix == ".npy":
         np.save(file, np.rec.fromarrays(list(events.values()), names=list(events)))
@@ -57,6 +70,12 @@ def saved(events, suffix, scratch):
 def write(path, events):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(saved(events, path.suffix, None))
+
+
+def decode_file(content, name, **files):
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, name)).write_bytes(content)
+        return read_recording(path, Files(**files), None, name)
 
 
 def same(one, other):
@@ -94,7 +113,7 @@ def test_habits_of_other_tools_change_nothing(habit):
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda e: e | {"t": e["t"] / 1e6}, "whole microseconds"),
+        (lambda e: e | {"t": e["t"] / 1e6}, "files.time_unit"),
         (lambda e: e | {"p": e["x"]}, "polarities"),
         (lambda e: e | {"x": e["x"] - 1}, "outside the sensor"),
         (lambda e: e | {"t": e["t"] * 10**6}, "lasts over"),
@@ -111,11 +130,13 @@ def test_what_is_ambiguous_is_refused(spoil, message):
 def test_a_cut_off_or_mutated_file_is_read_or_refused_by_name(tmp_path, suffix):
     rng, content = np.random.default_rng(0), saved(recording(0), suffix, tmp_path)
     cut = (
-        content[: len(content) // 2 // 40 * 40 + 1] if suffix != ".raw" and suffix != ".dat" else content[:-1]
+        content[: -2 if suffix == ".csv" else -1]
+        if suffix in (".raw", ".dat", ".csv")
+        else content[: len(content) // 2 // 40 * 40 + 1]
     )
     with pytest.raises(InputError, match=f"odd{suffix}"):
         decode_file(cut, f"odd{suffix}")
-    for _ in range(200):
+    for _ in range(200 if suffix not in (".csv", ".h5") else 40):
         mutated = np.frombuffer(content, np.uint8).copy()
         mutated[rng.integers(rng.choice([150, len(content)]), size=3)] = rng.integers(256, size=3)
         try:
@@ -123,7 +144,7 @@ def test_a_cut_off_or_mutated_file_is_read_or_refused_by_name(tmp_path, suffix):
         except InputError as error:
             assert f"odd{suffix}" in str(error)
         else:
-            assert (np.diff(raw.times, prepend=0) >= 0).all() and raw.bounds.tolist() == [0, len(raw.pixels)]
+            assert (np.diff(raw.times, prepend=0) >= 0).all() and len(raw.times) == len(raw.pixels)
 
 
 def test_a_compressed_file_past_the_limit_is_refused_unread(tmp_path):
@@ -162,7 +183,7 @@ def test_a_class_whose_name_is_not_utf8_is_refused_before_training(tmp_path):
 def test_samples_that_fill_a_frame_poorly_are_remarked_on(count, duration, remark):
     events, shape = recording(0, count, duration), Architecture(**SHAPE)
     events["t"][-1] = duration
-    data = open_data(given_source([(events, "thé")]), "Train", shape)
+    data = open_data(ProgramData([(events, "thé")]), "Train", shape)
     assert re.search(remark, str(poor_fit(data, shape, LinkSettings())))
 
 
@@ -218,7 +239,7 @@ def test_clips_of_a_recording_are_one_block_and_stay_together(tmp_path, way):
     if way in ("pattern", "cut"):
         clips = Clips(recording_pattern=r"(take\d+)_") if way == "pattern" else Clips(cut_us=300_000)
     data = open_data(
-        given_source(iter(samples)) if way == "program" else str(tmp_path),
+        ProgramData(iter(samples)) if way == "program" else str(tmp_path),
         "Train",
         Architecture(**SHAPE),
         Reading(clips),
@@ -260,14 +281,21 @@ def test_a_data_set_with_a_random_transform_is_refused():
             return recording(None), 0
 
     with pytest.raises(InputError, match="random transform"):
-        given_source(Jittered([(recording(0), 0)]))
+        ProgramData(Jittered([(recording(0), 0)])).source(Reading())
     with pytest.raises(InputError, match="several labels"):
-        given_source([(recording(0), [0, 1])])
+        ProgramData([(recording(0), [0, 1])]).source(Reading())
 
 
 @pytest.mark.parametrize("zipped", [False, True])
 @pytest.mark.parametrize(
-    "parts", [("Training", "Testing"), ("a/b/train", "a/b/test"), ("Train", "Test"), ("", "")]
+    "parts",
+    [
+        ("Training", "Testing"),
+        ("a/b/train", "a/b/test"),
+        ("Train", "Test"),
+        ("n-cars_train", "n-cars_test"),
+        ("", ""),
+    ],
 )
 def test_parts_are_never_taken_for_classes_nor_classes_for_parts(tmp_path, parts, zipped):
     names = "bus", "car", "train"

@@ -1,11 +1,21 @@
 """N-MNIST's `.bin` format: five bytes an event."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 
 from testbed.data.events import Events
-from testbed.data.raw import COORDINATE_BITS, LATEST_START_US, in_time_order
+from testbed.data.raw import (
+    COORDINATE_BITS,
+    LATEST_START_US,
+    Chunk,
+    Unreadable,
+    reading,
+    sort_by_time,
+    start_of,
+)
+from testbed.data.settings import Files
 from testbed.errors import InputError
 from testbed.kernels import kernel
 
@@ -13,18 +23,34 @@ EVENT_BYTES = 5
 MAX_FILE_BYTES = 1 << 23  # Two hundred times the longest N-MNIST recording.
 OVERFLOW_ROW = 240
 OVERFLOW_US = 1 << 13
+CUT_OFF = "is cut off in the middle of an event. Replace or remove it."
+
+
+def read(path: Path, _: Files) -> Iterator[Chunk]:
+    size = path.stat().st_size
+    if size > MAX_FILE_BYTES:
+        raise Unreadable(
+            f"is over the limit of {MAX_FILE_BYTES:,} bytes for such a file. Split or remove it."
+        )
+    if size % EVENT_BYTES:
+        raise Unreadable(CUT_OFF)
+    content = np.frombuffer(path.read_bytes(), np.uint8)
+    pixels, times, *_rest = _decode(content, np.array([0, size // EVENT_BYTES]))
+    yield Chunk(pixels, times.astype(np.int64))
 
 
 def decode_files(contents: Sequence[bytes], names: Sequence[str]) -> Events:
-    """The raw recordings in these files' contents; `names` are for messages."""
+    """The raw recordings in many files' contents at once, which is faster. `names` are for messages."""
     for name, content in zip(names, contents, strict=True):
         if len(content) % EVENT_BYTES:
-            raise InputError(f"{name} is cut off in the middle of an event. Replace or remove it.")
+            raise InputError(f"{name} {CUT_OFF}")
     edges = np.cumsum([0, *map(len, contents)]) // EVENT_BYTES
     pixels, times, bounds, untidy = _decode(np.frombuffer(b"".join(contents), np.uint8), edges)
     for recording in np.flatnonzero(untidy):
         own = slice(bounds[recording], bounds[recording + 1])
-        pixels[own], times[own] = in_time_order(pixels[own], times[own])
+        with reading(names[recording]):
+            sort_by_time(pixels[own], times[own])
+        times[own] -= start_of(int(times[own][0]))
     return Events(pixels, times, bounds)
 
 

@@ -1,0 +1,28 @@
+"""Data sets on disk, in every known layout."""
+
+from pathlib import Path
+
+from testbed.batches import Track
+from testbed.data.dataset import Part
+from testbed.data.layouts import files, gesture, shd
+from testbed.data.layouts.folders import find_part, list_part
+from testbed.data.layouts.trees import Tree
+from testbed.data.settings import Reading, Task
+from testbed.data.sources import Source
+
+
+def open_source(
+    root: Path, part: Part, reading: Reading, model: Task | None, track: Track, labelled: bool = True
+) -> Source:
+    """One part of the data set at `root`.
+
+    model: what it is read for, if that exists yet.
+    labelled: whether every sample must have a class.
+    """
+    if found := shd.find(root, part):
+        return shd.read(*found, part, reading.over(model), track)
+    place, has_parts = find_part(root, part)
+    tree = Tree(place)
+    if trials := gesture.find(tree, part):
+        return gesture.read(tree, trials, part, reading.over(model), track)
+    return files.read(tree, list_part(tree, part, has_parts), part, reading, model, track, labelled)
