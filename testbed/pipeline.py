@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,8 @@ from testbed.link.sensing import cusum, observe, start_steps
 from testbed.link.signals import Capture, Pulses
 from testbed.link.wake_up import wake_trace
 from testbed.link.waveform import data_steps, modulate
-from testbed.networks.hypernetwork import Hypernetwork, Rake
+from testbed.networks.equalisers import equaliser_of
+from testbed.networks.hypernetwork import Rake
 from testbed.networks.model import Model
 from testbed.outcomes import Outcomes, Thresholds
 from testbed.protocols import Npu, Radio
@@ -73,7 +74,7 @@ class Pipeline:
 
     def __init__(self, model: Model, link: LinkSettings, npu: Npu) -> None:
         self.model, self.link, self._npu = model, link, npu
-        self.hypernetwork = Hypernetwork(model)
+        self.hypernetwork: Any = equaliser_of(model)
         self._data_steps = data_steps(model.shape, link)
 
     def transmit(

@@ -17,13 +17,16 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
 
 @click.command()
 @click.option("--out", metavar="FILE", required=True, help="Where to save the model, such as model.npz.")
+@click.option(
+    "--from", "start_from", metavar="MODEL", help="Fine-tune this model, shipped, trained or imported."
+)
 @options.config
 @options.data
 @click.option("--recordings", metavar="FIRST-LAST", callback=_numbers, help="Train on these numbers only.")
 @click.option(
     "--hold-out", type=float, help="The share left for calibration. Default: 0.2, or 0 with --recordings."
 )
-@click.option("--epochs", type=int, help="Passes over the recordings. Default: 50.")
+@click.option("--epochs", type=int, help="Passes over the recordings. Default: 50, or 5 with --from.")
 @options.seed
 @options.as_json
 def train(epochs: int | None, as_json: bool, **settings: Any) -> None:

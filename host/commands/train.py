@@ -14,7 +14,7 @@ import numpy as np
 
 from host.bench_file import load_config
 from host.config import Config
-from host.datasets import open_training_data
+from host.datasets import open_data, open_training_data
 from host.files import claimed, write_whole
 from host.progress import log
 from host.runs.records import Record
@@ -26,11 +26,14 @@ from testbed.data.selection import Pool, unseen, used_hashes
 from testbed.data.survey import poor_fit
 from testbed.errors import BenchError, InputError
 from testbed.link.waveform import data_steps
+from testbed.networks.model import Model, load_model
+from testbed.networks.settings import TrainingSettings
 
 if TYPE_CHECKING:
     from testbed.networks.training import Trainer
 
 HOLD_OUT = 0.2  # N-MNIST's share in the paper.
+FINE_TUNING: dict[str, Any] = {"epochs": 5, "learning_rate": 0.1}
 USEFUL_HOLD_OUT = 200  # At the default α, enough for the twin and a test that allows a few errors.
 
 
@@ -50,18 +53,23 @@ def train(
     *,
     recordings: tuple[int, int] | None = None,
     hold_out: float | None = None,
+    start_from: str | Path | None = None,
     track: Track = untracked,
     **settings: Any,
 ) -> Trained:
     """Train on the data's `Train` part, or on its `recordings` numbered first to last, and save the model as `out`.
 
     The share `hold_out` is left for calibration: by default a fifth, or none of `recordings`.
+    `start_from` is a model to fine-tune, in place of random weights; what is held out is then unseen by both.
     `config` and `settings` are as for `calibrate`; `architecture`, `training`, `link`, `data` and `seed` matter.
     A checkpoint is kept beside `out` after each epoch, and the same call carries on from it.
     """
     # The paper's short wake-up signal leaves the most steps for data, so it trains the model for all.
     # A bench file may name the model that is yet to be made, and nothing is to be taken from that.
-    request, out = load_config(config, settings | {"method": "paper", "model": "nmnist"}), Path(out)
+    request = load_config(config, settings | {"method": "paper", "model": start_from or "nmnist"})
+    out, earlier = Path(out), load_model(request.model) if start_from else None
+    if earlier:
+        request = _for_fine_tuning(request, earlier)
     if importlib.util.find_spec("torch") is None:
         raise InputError(
             "Training needs torch. Use `uv run --extra train testbed train`, or `pip install torch`."
@@ -76,17 +84,38 @@ def train(
             "No temporary folder can be written. Make room on the disk, or set TMPDIR."
         ) from error
     with claimed(out):
-        return _train(out, request, recordings, hold_out, track)
+        return _train(out, request, earlier, recordings, hold_out, track)
+
+
+def _for_fine_tuning(request: Config, earlier: Model) -> Config:
+    """`request` with the model's architecture, and with smaller steps unless it sets its own."""
+    for name in sorted(request.architecture.model_fields_set):
+        if getattr(request.architecture, name) != getattr(earlier.shape, name):
+            raise InputError(
+                f"architecture.{name} is not that of {request.model}, and fine-tuning changes only weights. "
+                "Remove the setting, or train without --from."
+            )
+    training = TrainingSettings(**FINE_TUNING | request.training.model_dump(exclude_unset=True))
+    return request.model_copy(update={"architecture": earlier.shape, "training": training})
 
 
 def _train(
-    out: Path, request: Config, recordings: tuple[int, int] | None, hold_out: float | None, track: Track
+    out: Path,
+    request: Config,
+    earlier: Model | None,
+    recordings: tuple[int, int] | None,
+    hold_out: float | None,
+    track: Track,
 ) -> Trained:
-    data, shape = open_training_data(request, track)
+    if earlier:
+        data, shape = open_data(request.data, "Train", earlier.shape, request.reading, track), earlier.shape
+    else:
+        data, shape = open_training_data(request, track)
     refuse_ambiguous_names(data)
     if remark := poor_fit(data, shape, request.link):
         log.info(remark)
-    pool = _training_pool(data, recordings, hold_out, request.seed, track)
+    seen = earlier.trained_on if earlier else np.zeros(0, np.uint64)
+    pool = _training_pool(data, seen, recordings, hold_out, request.seed, track)
     log.info(
         f"Training on {count_samples(len(pool.indices), pool.blocks, data.description)}: "
         f"{shape.width} × {shape.height} pixels as {shape.inputs:,} inputs, {shape.step_us:,} µs a step, "
@@ -104,6 +133,7 @@ def _train(
         request.link,
         request.training,
         request.seed,
+        earlier,
     )
     checkpoint, accuracy = out.with_name(f"{out.name}.checkpoint"), None
     if checkpoint.exists():
@@ -126,8 +156,14 @@ def _train(
 
 
 def _training_pool(
-    data: Dataset, recordings: tuple[int, int] | None, hold_out: float | None, seed: int, track: Track
+    data: Dataset,
+    seen: np.ndarray,
+    recordings: tuple[int, int] | None,
+    hold_out: float | None,
+    seed: int,
+    track: Track,
 ) -> Pool:
+    """The samples to train on. Those held out are of recordings with no hash in `seen`."""
     first, last = recordings or (-np.inf, np.inf)
     pool = unseen(
         data, np.zeros(0, np.uint64), track, np.flatnonzero((first <= data.numbers) & (data.numbers <= last))
@@ -135,12 +171,17 @@ def _training_pool(
     if not len(pool.indices):
         raise InputError(f"None of the {data.description} is numbered {first} to {last}. Check --recordings.")
     share = (0 if recordings else HOLD_OUT) if hold_out is None else hold_out
-    blocks = math.ceil(pool.blocks * (1 - share))
-    kept = np.sort(pool.split(blocks, generator(seed, Stream.SPLIT, 1))[0])
-    log.info(f"Holding out {len(data.labels) - len(kept):,} samples, for calibration.")
-    if 0 < pool.blocks - blocks < USEFUL_HOLD_OUT:
+    fresh = unseen(data, seen, track, pool.indices) if len(seen) else pool
+    wanted = pool.blocks - math.ceil(pool.blocks * (1 - share))
+    blocks = min(wanted, fresh.blocks)
+    held = fresh.indices[fresh.split(fresh.blocks - blocks, generator(seed, Stream.SPLIT, 1))[1]]
+    kept = ~np.isin(pool.indices, held)
+    log.info(f"Holding out {len(data.labels) - kept.sum():,} samples, for calibration.")
+    if wanted and not blocks:
+        log.info("The model has seen all of these recordings already, so calibrate it on others.")
+    elif 0 < blocks < USEFUL_HOLD_OUT:
         log.info(
-            f"That is {pool.blocks - blocks:,} recordings, and a useful certificate takes {USEFUL_HOLD_OUT} or more. "
+            f"That is {blocks:,} recordings, and a useful certificate takes {USEFUL_HOLD_OUT} or more. "
             "Raise --hold-out, or plan to calibrate on new recordings."
         )
     return replace(pool, indices=pool.indices[kept], hashes=pool.hashes[kept])

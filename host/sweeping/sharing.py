@@ -97,7 +97,8 @@ class _SharedRadio:
     kept: Recent
 
     def exchange(self, pulses: Pulses, rng: np.random.Generator) -> Capture:
-        sent = pulses.chips.shape, hashlib.sha256(pulses.chips.tobytes()).digest()
+        amplitudes = b"" if pulses.amplitudes is None else pulses.amplitudes.tobytes()
+        sent = pulses.chips.shape, hashlib.sha256(pulses.chips.tobytes() + amplitudes).digest()
         capture, rng.bit_generator.state = self.kept(
             (self.link, sent, repr(rng.bit_generator.state)),
             lambda: (self.radio.exchange(pulses, rng), rng.bit_generator.state),

@@ -46,6 +46,8 @@ def calibration_pool(data: Dataset, model: Model, track: Track) -> Pool:
 
 def refuse_edited_copies(data: Dataset, pool: Pool, record: dict[str, Any], shape: Task) -> None:
     """`pool` is what seems unseen of `data`, and `record` a model's `header.training`."""
+    if "earlier" in record:  # It was fine-tuned, perhaps on other data.
+        refuse_edited_copies(data, pool, record["earlier"], shape)
     if REFERENCES_KEY not in record:
         return
     counterparts, originals, groups = _counterparts(data, pool.indices, record[REFERENCES_KEY])

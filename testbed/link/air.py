@@ -22,8 +22,13 @@ def propagate(pulses: Pulses, channel: Channel, rng: np.random.Generator) -> np.
     variance = 10 ** (-channel.settings.snr_db / 10)
     noisy = channel.settings.add_noise
     lanes = complex_noise(shape, variance, rng) if noisy else np.zeros(shape, np.complex64)
-    _add_echoes(lanes, pulses.chips, taps, pulses.chips_per_step, channel.lead)
+    add_echoes(lanes, pulses, taps, channel.lead)
     return lanes
+
+
+def add_echoes(lanes: np.ndarray, pulses: Pulses, taps: np.ndarray, lead: int = 0) -> None:
+    """Add `pulses` to `lanes` through `taps`, as `Channel.draw` gives them, the wake-up antenna's last."""
+    _add_echoes(lanes, pulses.chips, pulses.amplitudes, taps, pulses.chips_per_step, lead)
 
 
 def complex_noise(shape: tuple[int, ...], variance: float, rng: np.random.Generator) -> np.ndarray:
@@ -51,16 +56,29 @@ def _look_up(table: np.ndarray, codes: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _add_echoes(lanes: np.ndarray, chips: np.ndarray, taps: np.ndarray, per_step: int, lead: int) -> None:
-    frames, steps, antennas = chips.shape
+def _add_echoes(
+    lanes: np.ndarray,
+    chips: np.ndarray,
+    amplitudes: np.ndarray | None,
+    taps: np.ndarray,
+    per_step: int,
+    lead: int,
+) -> None:
+    frames, steps, columns = chips.shape
+    antennas = taps.shape[2] - 1
     for frame in range(frames):
         for step in range(steps):
-            for antenna in range(antennas):
-                if chips[frame, step, antenna] == SILENT:
+            for column in range(columns):
+                if chips[frame, step, column] == SILENT:
                     continue
-                first = step * per_step + chips[frame, step, antenna] - lead
-                wakes = antenna == antennas - 1
+                first = step * per_step + chips[frame, step, column] - lead
+                wakes = column == columns - 1
+                antenna = antennas if wakes else column % antennas
+                amplitude = np.float32(1) if amplitudes is None else amplitudes[frame, step, column]
                 for rx in range(1 if wakes else taps.shape[1]):
                     lane = 0 if wakes else 1 + rx
                     for tap in range(max(0, -first), min(taps.shape[3], lanes.shape[2] - first)):
-                        lanes[frame, lane, np.uint64(first + tap)] += taps[frame, rx, antenna, np.uint64(tap)]
+                        echo = taps[frame, rx, antenna, np.uint64(tap)]
+                        lanes[frame, lane, np.uint64(first + tap)] += (
+                            echo if amplitudes is None else amplitude * echo
+                        )

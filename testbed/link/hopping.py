@@ -10,26 +10,27 @@ DESIGN_SNR = 10.0
 
 
 def design_hops(shape: Architecture, rng: np.random.Generator) -> np.ndarray:
-    """int16 [pilot step + `DATA_PERIOD`, antenna]: the chip of each pulse. All fingers stay in their step.
+    """int16 [pilot step + `DATA_PERIOD`, neuron]: the chip of each pulse. All fingers stay in their step.
 
-    Data pulses take evenly spaced chips in a random order, which keeps their overlap low. Of many
-    random pilot codes, the one that estimates the channel best is kept.
+    Data pulses take evenly spaced chips in a random order, which keeps their overlap low. Only the first
+    `pilot_pulses` neurons send pilots.
     """
     positions = shape.chips_per_step - shape.fingers + 1
-    slots = np.linspace(0, positions - 1, shape.tx_antennas).round()
+    slots = np.linspace(0, positions - 1, shape.split).round()
     data = rng.permuted(np.tile(slots, (DATA_PERIOD, 1)), axis=1)
-    trials = rng.integers(positions, size=(PILOT_TRIALS, shape.pilot_steps, shape.tx_antennas))
-    pilots = max(trials, key=lambda code: np.sum(channel_estimator(code, shape) * _mixing(code, shape)))
+    pilots = np.zeros((shape.pilot_steps, shape.split))
+    design = _overlapping_pilots if shape.equaliser == "hypernetwork" else _separate_pilots
+    pilots[:, : shape.pilot_pulses] = design(shape, rng)
     return np.concatenate([pilots, data]).astype(np.int16)
 
 
 def hop_sequence(hops: np.ndarray, pilot_steps: int, steps: int) -> np.ndarray:
-    """int16 [step, antenna], counted from the first pilot. The data's code repeats."""
+    """int16 [step, neuron], counted from the first pilot. The data's code repeats."""
     return np.concatenate([hops[:pilot_steps], np.resize(hops[pilot_steps:], (steps, hops.shape[1]))])[:steps]
 
 
 def finger_chips(hops: np.ndarray, shape: Architecture) -> np.ndarray:
-    """int64 [step, antenna, finger]: where each finger lies, in chips from the first step of `hops`."""
+    """int64 [step, neuron, finger]: where each finger lies, in chips from the first step of `hops`."""
     return (np.arange(len(hops))[:, None] * shape.chips_per_step + hops)[..., None] + np.arange(shape.fingers)
 
 
@@ -38,6 +39,20 @@ def channel_estimator(pilot_hops: np.ndarray, shape: Architecture) -> np.ndarray
     mixing = _mixing(pilot_hops, shape)
     gram = mixing.T @ mixing + np.eye(mixing.shape[1]) * shape.fingers / DESIGN_SNR
     return np.linalg.solve(gram, mixing.T).T
+
+
+def _overlapping_pilots(shape: Architecture, rng: np.random.Generator) -> np.ndarray:
+    """Of many random codes, the one that estimates the channel best."""
+    positions = shape.chips_per_step - shape.fingers + 1
+    trials = rng.integers(positions, size=(PILOT_TRIALS, shape.pilot_steps, shape.pilot_pulses))
+    return max(trials, key=lambda code: np.sum(channel_estimator(code, shape) * _mixing(code, shape)))
+
+
+def _separate_pilots(shape: Architecture, rng: np.random.Generator) -> np.ndarray:
+    """Each pulse has its fingers to itself, and takes another's place in the next step."""
+    places = np.linspace(0, shape.chips_per_step - shape.fingers, shape.pilot_pulses).astype(np.int64)
+    shuffled = rng.permutation(places)
+    return np.array([np.roll(shuffled, step) for step in range(shape.pilot_steps)])
 
 
 def _mixing(pilot_hops: np.ndarray, shape: Architecture) -> np.ndarray:

@@ -22,9 +22,10 @@ def pilot_trace(
         windows, trace = pilot_windows(chips, frames, steps, shape), np.zeros(wanted.shape)
         trace[wanted] = pilot_trace(windows.reshape(1, len(windows), -1, 2), hops, shape)[0, ::pilots]
         return trace
-    agreement = _agree(_interleaved(chips), hops[:pilots], shape.chips_per_step, shape.fingers)
+    code = np.ascontiguousarray(hops[:pilots, : shape.pilot_pulses])
+    agreement = _agree(_interleaved(chips), code, shape.chips_per_step, shape.fingers)
     pairs = pilots * (pilots - 1) // 2
-    return agreement / (CHIP_UNIT**2 * pairs * shape.tx_antennas * shape.rx_antennas)
+    return agreement / (CHIP_UNIT**2 * pairs * shape.pilot_pulses * shape.rx_antennas)
 
 
 def pilot_windows(
@@ -59,10 +60,10 @@ def _agree(values: np.ndarray, hops: np.ndarray, per_step: int, fingers: int) ->
             for late in range(1, len(hops)):
                 for early in range(late):
                     total[:] = 0
-                    for antenna in range(hops.shape[1]):
+                    for pulse in range(hops.shape[1]):
                         for finger in range(fingers):
-                            a = by_chip[hops[early, antenna] + finger, 2 * early :]
-                            b = by_chip[hops[late, antenna] + finger, 2 * late :]
+                            a = by_chip[hops[early, pulse] + finger, 2 * early :]
+                            b = by_chip[hops[late, pulse] + finger, 2 * late :]
                             for index in range(len(total)):
                                 total[index] += a[index] * b[index]
                     for step in range(starts):

@@ -14,13 +14,15 @@ CHIP_UNIT = 32  # The receivers' converters have 8 bits, so they clip at four ti
 class Pulses:
     """A batch of frames to transmit.
 
-    chips: int16 [frame, step, antenna], the chip of that step's pulse, or `SILENT`.
-        The last antenna is the wake-up transmitter's.
+    chips: int16 [frame, step, neuron], the chip of that step's pulse, or `SILENT`. Neuron n is sent from data
+        antenna n modulo their number. The last column is the wake-up transmitter's.
+    amplitudes: float32, shaped as `chips`, if not every pulse is a unit pulse.
     """
 
     chips: np.ndarray
     chips_per_step: int
     rx_antennas: int
+    amplitudes: np.ndarray | None = None
 
 
 @dataclass(frozen=True)

@@ -63,16 +63,23 @@ def wake_code(shape: Architecture, link: LinkSettings) -> np.ndarray:
 def modulate(
     spikes: np.ndarray, starts: np.ndarray, hops: np.ndarray, shape: Architecture, link: LinkSettings
 ) -> Pulses:
-    """The frames that carry encoder `spikes` [frame, data step, antenna], sensed from `starts` [frame] on.
+    """The frames that carry encoder `spikes` [frame, data step, neuron], sensed from `starts` [frame] on.
 
-    What has not left by the frame's end is not sent.
+    Spikes are bool, or the pulses' amplitudes if the model is `graded`. What has not left by the frame's end
+    is not sent.
     """
     frames, steps, lag = len(starts), link.frame_steps, pilot_lag(link)
+    data = lag + shape.pilot_steps
     # A burst is laid out from step 0, behind a frame of silence, and then slid to its start.
-    padded = np.full((frames, 2 * steps, shape.tx_antennas + 1), SILENT, np.int16)
+    padded = np.full((frames, 2 * steps, shape.split + 1), SILENT, np.int16)
+    slid = np.arange(frames)[:, None], steps - starts[:, None] + np.arange(steps)
     burst = padded[:, steps:]
     burst[:, : link.wake_steps, -1] = wake_code(shape, link)
     burst[:, lag:, :-1] = hop_sequence(hops, shape.pilot_steps, steps - lag)
-    np.copyto(burst[:, lag + shape.pilot_steps :, :-1], SILENT, where=~spikes)
-    chips = padded[np.arange(frames)[:, None], steps - starts[:, None] + np.arange(steps)]
-    return Pulses(chips, shape.chips_per_step, shape.rx_antennas)
+    burst[:, lag:data, shape.pilot_pulses : -1] = SILENT
+    np.copyto(burst[:, data:, :-1], SILENT, where=np.logical_not(spikes))
+    if not shape.graded:
+        return Pulses(padded[slid], shape.chips_per_step, shape.rx_antennas)
+    amplitudes = np.ones(padded.shape, np.float32)
+    amplitudes[:, steps + data :, :-1] = spikes
+    return Pulses(padded[slid], shape.chips_per_step, shape.rx_antennas, amplitudes[slid])

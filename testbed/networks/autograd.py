@@ -1,5 +1,9 @@
-"""Differentiable forms of the engine's operations. Forward passes give the engine's integers."""
+"""Differentiable forms of the engine's operations. Forward passes give the engine's integers.
 
+Sums are float32, which is exact up to 2^24. That is far beyond any drive that a threshold can tell apart.
+"""
+
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,19 +12,40 @@ from scipy.sparse import csr_array
 from torch.nn.functional import embedding_bag
 
 from testbed.data.events import SpikeTrains
-from testbed.networks.graph import CURRENT_SHIFT, DECAY_BITS, Layer
+from testbed.networks.graph import CURRENT_SHIFT, DECAY_BITS, FULL_DECAY, STATE_LIMIT, Layer
 
 SURROGATE_SHARPNESS = 3.0
+
+# A recurrent layer's spikes [row, neuron] and weights give its drive [row, neuron], not yet rounded down.
+Recurrence = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
 
 def rounded(values: torch.Tensor) -> torch.Tensor:
     """Rounded half up, with the gradient of the identity."""
-    return values + (torch.floor(values + 0.5) - values).detach()
+    return in_place_of(values, torch.floor(values.detach() + 0.5))
 
 
-def fire(drive: torch.Tensor, layer: Layer) -> torch.Tensor:
-    """Spikes [frame, step, neuron] of a LIF layer, from the sums of its stored weights."""
-    return _Lif.apply(drive, layer)
+def floored(values: torch.Tensor) -> torch.Tensor:
+    """Rounded down, with the gradient of the identity."""
+    return in_place_of(values, torch.floor(values.detach()))
+
+
+def in_place_of(values: torch.Tensor, actual: torch.Tensor) -> torch.Tensor:
+    """`actual`, whose gradient goes straight through to `values`."""
+    return _StraightThrough.apply(values, actual)
+
+
+def fire(
+    drive: torch.Tensor,
+    layer: Layer,
+    recurrence: Recurrence | None = None,
+    weights: torch.Tensor | None = None,
+) -> torch.Tensor:
+    """A layer's output [frame, step, neuron] from rest.
+
+    drive: from its other sources, in whole units of the threshold. weights: those of its `recurrence`.
+    """
+    return _Neurons.apply(drive, weights, layer, recurrence)
 
 
 def add_active_rows(weights: torch.Tensor, sensed: SpikeTrains) -> torch.Tensor:
@@ -50,31 +75,98 @@ def _sum_rows(matrix: csr_array, rows: torch.Tensor) -> torch.Tensor:
     return embedding_bag(indices, rows.detach(), edges, mode="sum", include_last_offset=True)
 
 
-class _Lif(torch.autograd.Function):
-    """Backpropagation through time with a fast-sigmoid surrogate; the reset passes no gradient."""
-
+class _StraightThrough(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, drive: torch.Tensor, layer: Layer) -> torch.Tensor:
-        neurons, shift = layer.neurons, layer.synapses[0].shift
-        threshold, keep = neurons.threshold << CURRENT_SHIFT, 1 - neurons.decay / (1 << DECAY_BITS)
-        charged, spikes = torch.empty_like(drive), torch.empty_like(drive)
-        voltage = torch.zeros_like(drive[:, 0])
-        for step in range(drive.shape[1]):
-            current = drive[:, step] * 2.0 ** (1 - shift)
-            torch.add(voltage.mul_(keep).trunc_(), current.floor_(), alpha=1 << CURRENT_SHIFT, out=voltage)
-            charged[:, step] = voltage
-            voltage.addcmul_(voltage, torch.gt(voltage, threshold, out=spikes[:, step]), value=-1)
-        context.save_for_backward(charged, spikes)
-        context.constants = threshold, keep, 2.0 ** (1 + CURRENT_SHIFT - shift)
-        return spikes
+    def forward(context: Any, values: torch.Tensor, actual: torch.Tensor) -> torch.Tensor:
+        return actual.detach()
 
     @staticmethod
     def backward(context: Any, gradient: torch.Tensor) -> tuple:
-        (charged, spikes), (threshold, keep, gain) = context.saved_tensors, context.constants
+        return gradient, None
+
+
+class _Neurons(torch.autograd.Function):
+    """Backpropagation through time with a fast-sigmoid surrogate; the reset passes no gradient."""
+
+    @staticmethod
+    def forward(
+        context: Any, drive: torch.Tensor, weights: Any, layer: Layer, recurrence: Recurrence | None
+    ) -> torch.Tensor:
+        neurons = layer.neurons
+        threshold, (keep, keep_current) = neurons.threshold << CURRENT_SHIFT, _shares_kept(layer)
+        bias = None if layer.bias is None else torch.as_tensor(layer.bias, device=drive.device)
+        # Most layers cannot wrap their current, and are spared the test in every step.
+        reach = max(-float(drive.min()), float(drive.max())) if drive.numel() else 0
+        may_wrap = recurrence or reach * (1 << CURRENT_SHIFT) >= STATE_LIMIT * (1 - keep_current)
+        charged, spikes = torch.empty_like(drive), torch.zeros_like(drive)
+        # A state times its decay has 35 bits.
+        current, voltage = drive.new_zeros((2, len(drive), drive.shape[2]), dtype=torch.float64)
+        for step in range(drive.shape[1]):
+            arriving = drive[:, step]
+            if recurrence and step:
+                arriving = arriving + recurrence(spikes[:, step - 1], weights).floor_()
+            voltage.mul_(keep).trunc_()
+            if neurons.current_decay < FULL_DECAY or may_wrap:
+                current.mul_(keep_current).trunc_().add_(arriving, alpha=1 << CURRENT_SHIFT)
+                voltage.add_(_wrap(current) if may_wrap else current)
+            else:
+                voltage.add_(arriving, alpha=1 << CURRENT_SHIFT)
+            if bias is not None:
+                voltage.add_(bias)
+            charged[:, step] = voltage.clamp_(1 - STATE_LIMIT, STATE_LIMIT - 1)
+            if neurons.spiking:
+                torch.gt(charged[:, step], threshold, out=spikes[:, step])
+                torch.threshold_(voltage.neg_(), -threshold - 0.5, 0).neg_()
+        context.save_for_backward(charged, spikes, weights)
+        context.layer, context.recurrence = layer, recurrence
+        return spikes if neurons.spiking else charged / threshold
+
+    @staticmethod
+    def backward(context: Any, gradient: torch.Tensor) -> tuple:
+        (charged, spikes, weights), layer, recurrence = (
+            context.saved_tensors,
+            context.layer,
+            context.recurrence,
+        )
+        threshold, (keep, keep_current) = (
+            max(layer.neurons.threshold, 1) << CURRENT_SHIFT,
+            _shares_kept(layer),
+        )
+        gain = (1 << CURRENT_SHIFT) / threshold
         result, carried = torch.empty_like(charged), torch.zeros_like(charged[:, 0])
+        if recurrence:
+            # It is linear, so one pass through it serves every step.
+            with torch.enable_grad():
+                probe = torch.zeros_like(carried, requires_grad=True)
+                echo = recurrence(probe, weights.detach())
         for step in reversed(range(charged.shape[1])):
-            distance = (charged[:, step] - threshold).abs_().mul_(SURROGATE_SHARPNESS / threshold).add_(1)
-            carried.addcmul_(carried, spikes[:, step], value=-1).mul_(keep)
-            carried.addcdiv_(gradient[:, step], distance.square_(), value=gain / threshold)
+            own, has_next = gradient[:, step], step + 1 < charged.shape[1]
+            if recurrence and has_next:
+                own = own + torch.autograd.grad(echo, probe, result[:, step + 1], retain_graph=True)[0]
+            if layer.neurons.spiking:
+                distance = (charged[:, step] - threshold).abs_().mul_(SURROGATE_SHARPNESS / threshold).add_(1)
+                carried.addcmul_(carried, spikes[:, step], value=-1).mul_(keep)
+                carried.addcdiv_(own, distance.square_(), value=gain)
+            else:
+                carried.mul_(keep).add_(own, alpha=gain)
             result[:, step] = carried
-        return result, None
+            if keep_current and has_next:
+                result[:, step].add_(result[:, step + 1], alpha=keep_current)
+        if not recurrence:
+            return result, None, None, None
+        with torch.enable_grad():
+            weights = weights.detach().requires_grad_()
+            echo = recurrence(spikes[:, :-1].flatten(0, 1), weights)
+        return result, torch.autograd.grad(echo, weights, result[:, 1:].flatten(0, 1))[0], None, None
+
+
+def _shares_kept(layer: Layer) -> tuple[float, float]:
+    """Of the voltage and of the current, from one step to the next."""
+    whole = 1 << DECAY_BITS
+    return 1 - layer.neurons.decay / whole, 1 - (layer.neurons.current_decay + 1) / whole
+
+
+def _wrap(current: torch.Tensor) -> torch.Tensor:
+    """In place, as Lava wraps a current that leaves its 24 bits."""
+    turns = (current <= -STATE_LIMIT).to(torch.int8).sub_((current > STATE_LIMIT).to(torch.int8))
+    return current.add_(turns, alpha=2 * STATE_LIMIT)

@@ -42,7 +42,7 @@ class Header(Settings):
 class Model:
     """Encoder and decoder, and the hypernetwork if there is one. `dataclasses.replace` makes a changed copy.
 
-    hops: int16 [step, antenna], the time-hopping code that it was trained with.
+    hops: int16 [step, neuron at the split], the time-hopping code that it was trained with.
     trained_on: uint64 [recording], fingerprints of its training samples.
     hyper_weights: int8 [input, output] by matrix, as `hyper_shapes` lists them. Empty without a hypernetwork.
     """
@@ -122,13 +122,15 @@ class Model:
             raise ValueError(f"the encoder must take {shape.inputs:,} inputs and no gains, and give spikes")
         if (decoder.inputs, decoder.outputs) != (self.split, shape.classes):
             raise ValueError(f"the decoder must take {self.split:,} inputs to {shape.classes:,} classes")
-        if self.hyper_weights or decoder.scaled:
+        if self.split != shape.split:
+            raise ValueError(f"the encoder has {self.split:,} outputs, and split_neurons is {shape.split:,}")
+        if shape.equaliser == "hypernetwork":
             for matrix, size in hyper_shapes(shape, decoder.gain_count).items():
                 weights = self.hyper_weights.get(matrix)
                 if weights is None or weights.shape != size or weights.dtype != np.int8:
                     raise ValueError(f"{matrix} is not int8 {size}")
-        if hops.dtype != np.int16 or hops.shape[1:] != (shape.tx_antennas,) or len(hops) <= shape.pilot_steps:
-            raise ValueError("the hop code does not fit the antennas")
+        if hops.dtype != np.int16 or hops.shape[1:] != (shape.split,) or len(hops) <= shape.pilot_steps:
+            raise ValueError("the hop code does not fit the split")
         if hops.min() < 0 or hops.max() > shape.chips_per_step - shape.fingers:
             raise ValueError("the hop code leaves its step")
         if self.trained_on.dtype != np.uint64 or self.trained_on.ndim != 1:

@@ -1,7 +1,8 @@
-"""Training of encoder, hypernetwork and decoder together, through the channel."""
+"""Training of encoder, decoder and any hypernetwork together, through the channel."""
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,8 @@ from testbed.link.channel import Channel
 from testbed.link.sensing import cusum, observe, start_steps
 from testbed.link.waveform import data_steps
 from testbed.networks.augmentation import distort
-from testbed.networks.differentiable import DifferentiableLink
-from testbed.networks.initial import initial_model
+from testbed.networks.differentiable_link import DifferentiableLink, Fading
+from testbed.networks.initial import awakened, initial_model
 from testbed.networks.model import Model
 from testbed.networks.settings import Architecture, TrainingSettings
 from testbed.settings import ChannelSettings, LinkSettings
@@ -29,10 +30,14 @@ HYPERNETWORK_PACE = 0.25
 WEIGHT_DECAY = 1e-4
 WARM_UP = 0.02
 RATE_SAMPLES = 1_000
+AWAKENING_SAMPLES = 16
 
 
 class Trainer:
-    """A training run that can be stored after any epoch. All its randomness comes from `seed`."""
+    """A training run that can be stored after any epoch. All its randomness comes from `seed`.
+
+    It starts from random weights, or fine-tunes an `earlier` model of this `shape`.
+    """
 
     def __init__(
         self,
@@ -43,6 +48,7 @@ class Trainer:
         link: LinkSettings,
         settings: TrainingSettings,
         seed: int,
+        earlier: Model | None = None,
     ) -> None:
         self._data, self._indices = data, indices
         self._link, self._settings, self._seed = link, settings, seed
@@ -53,15 +59,20 @@ class Trainer:
         rng = np.random.default_rng(seed)
         record = {"data": data.description, "samples": len(indices), "seed": seed}
         record |= {"settings": settings.model_dump(mode="json"), "link": link.model_dump(mode="json")}
-        rate = _signal_rate(data, rng.permutation(indices)[:RATE_SAMPLES], shape, link, rng)
-        self.start = initial_model(shape, rate, np.sort(fingerprints), record, rng)
+        if earlier is None:
+            some = rng.permutation(indices)[:RATE_SAMPLES]
+            rate = _signal_rate(data, some, shape, link, rng)
+            drawn = initial_model(shape, rate, np.sort(fingerprints), record, rng)
+            self.start = awakened(drawn, observe(data.read(some[:AWAKENING_SAMPLES]), shape, link, rng))
+        else:
+            self.start = _carried_on(earlier, fingerprints, record)
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         self.epoch = 0
         self.batches = math.ceil(len(indices) / settings.batch_size)
-        self._network = DifferentiableLink(self.start).to(self.device)
+        self._network = DifferentiableLink(self.start, link).to(self.device)
         groups = [
-            {"params": [values], "pace": HYPERNETWORK_PACE if name in self.start.hyper_weights else 1}
-            for name, values in self._network.weights.items()
+            {"params": [values], "pace": HYPERNETWORK_PACE if name.startswith("air.") else 1}
+            for name, values in self._network.named_parameters()
         ]
         self._optimiser = torch.optim.AdamW(groups, eps=1e-12, weight_decay=WEIGHT_DECAY, fused=True)
 
@@ -105,7 +116,7 @@ class Trainer:
         steps = data_steps(shape, link)
         starts[starts >= steps] = 0  # A frame that would never be sent has nothing to teach.
 
-        spikes = self._network(sensed.windows(frames, starts, steps), *self._fading(len(batch), steps, rng))
+        spikes = self._network(sensed.windows(frames, starts, steps), self._fading(len(batch), steps, rng))
         in_frame = self._tensor(np.arange(steps) < steps - starts[:, None])
         counts = (spikes * in_frame[..., None]).cumsum(dim=1)
         labels = self._tensor(self._data.labels[batch])
@@ -121,8 +132,7 @@ class Trainer:
         self._network.clamp_weights()
         return (counts[:, -1].argmax(dim=1) == labels).float().mean().item()
 
-    def _fading(self, frames: int, steps: int, rng: np.random.Generator) -> tuple[torch.Tensor, torch.Tensor]:
-        """Taps and noise, laid out for `DifferentiableLink.transmit`."""
+    def _fading(self, frames: int, steps: int, rng: np.random.Generator) -> Fading:
         shape = self.start.shape
         taps = np.zeros((frames, shape.rx_antennas, shape.tx_antennas, shape.fingers), np.complex64)
         for number, channel in enumerate(self._channels):
@@ -136,11 +146,18 @@ class Trainer:
         chips = (shape.pilot_steps + steps) * shape.chips_per_step
         noise = complex_noise((chips, frames, shape.rx_antennas), 1, rng)
         noise *= (10 ** (-rng.uniform(lowest, highest, (frames, 1)) / 20)).astype(np.float32)
-        taps = np.ascontiguousarray(taps.transpose(2, 3, 0, 1))
-        return torch.view_as_real(self._tensor(taps)), torch.view_as_real(self._tensor(noise))
+        return Fading(taps, noise)
 
     def _tensor(self, array: np.ndarray) -> torch.Tensor:
         return torch.as_tensor(array, device=self.device)
+
+
+def _carried_on(earlier: Model, fingerprints: np.ndarray, record: dict[str, Any]) -> Model:
+    """`earlier`, which has now seen these samples too. Its own record is kept whole, under `earlier`."""
+    before = earlier.header.training
+    record = before | record | {"earlier": before, "earlier_model": earlier.digest()}
+    header = earlier.header.model_copy(update={"training": record})
+    return replace(earlier, header=header, trained_on=np.union1d(earlier.trained_on, fingerprints))
 
 
 def _signal_rate(

@@ -2,11 +2,13 @@ import resource
 import runpy
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import host
 from testbed.errors import BenchError, InputError
 from testbed.networks.model import load_model
+from tests.host.conftest import QUICK
 from tests.recordings import write_part
 
 torch = pytest.importorskip("torch", reason="needs torch: uv sync --extra train")
@@ -110,3 +112,46 @@ def test_a_full_disk_is_explained_and_the_last_checkpoint_stays(tmp_path):
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert [path.name for path in tmp_path.iterdir()] == ["model.npz.checkpoint"]
     assert host.train(out, recordings=(1, 40), **TINY).model.exists()
+
+
+def test_a_convolutional_and_recurrent_model_with_a_wide_split_learns_and_is_certified(tmp_path):
+    bench = tmp_path / "bench.toml"
+    bench.write_text("""
+        [architecture]
+        encoder_layers = [{ pool = 2 }, { channels = 4, stride = 2 }, { neurons = 48, kind = "cuba-lif" }]
+        split_neurons = 24
+        decoder_layers = [{ neurons = 32, recurrent = true }]
+        [training]
+        epochs = 3
+        batch_size = 24
+        learning_rate = 2
+        augment = false
+    """)
+    trained = host.train(tmp_path / "model.npz", bench, recordings=(1, 1_000))
+    model = load_model(trained.model)
+    assert [layer.shape for layer in model.encoder.layers] == [(4, 9, 9), (48,), (24,)]
+    assert model.decoder.layers[0].recurrent and not model.hyper_weights
+    result = host.calibrate(bench, out=tmp_path / "run", model=trained.model, alpha=0.3, **QUICK)
+    assert result.certificate.certified and host.evaluate(tmp_path / "run", samples=200).accuracy > 0.25
+
+
+def test_fine_tuning_starts_from_the_models_weights_and_remembers_what_it_has_seen(tmp_path):
+    root = write_part(tmp_path / "data", "Train", 150)
+    sized = TINY | {"architecture": TINY["architecture"] | {"width": 34, "height": 34}}
+    first = host.train(tmp_path / "first.npz", data=root, seed=1, **sized).model
+    again = host.train(tmp_path / "again.npz", data=root, start_from=first, training={"epochs": 1})
+    before, after = load_model(first), load_model(again.model)
+    assert again.samples == 120 and np.array_equal(before.trained_on, after.trained_on)
+    old, new = (model.encoder.layers[0].synapses[0].weights.astype(int) for model in (before, after))
+    assert np.abs(new - old).max() <= 1
+
+    elsewhere = host.train(tmp_path / "other.npz", start_from=first, recordings=(1_001, 1_600)).model
+    moved = load_model(elsewhere)
+    assert set(moved.trained_on) > set(before.trained_on)
+    assert (moved.encoder.layers[0].synapses[0].weights != old).any()
+    for file in root.glob("Train/*/*"):
+        file.write_bytes(file.read_bytes()[:-50])
+    with pytest.raises(InputError, match="edited copies"):
+        host.calibrate(data=root, model=elsewhere, out=tmp_path / "run")
+    with pytest.raises(InputError, match="fine-tuning changes only weights"):
+        host.train(tmp_path / "wider.npz", start_from=first, architecture={"encoder_hidden": 65})

@@ -5,56 +5,12 @@ import pytest
 
 from testbed.data.digits import Digits
 from testbed.errors import InputError
-from testbed.link.air import propagate
-from testbed.link.channel import link_channel
 from testbed.link.sensing import observe
-from testbed.link.signals import digitise
-from testbed.link.waveform import data_steps, modulate, pilot_lag
 from testbed.networks.engine import Engine
 from testbed.networks.hypernetwork import Hypernetwork
 from testbed.networks.model import Model, load_model
-from testbed.settings import ChannelSettings, LinkSettings
+from testbed.settings import LinkSettings
 from tests.random_models import random_model, spike_trains
-
-
-@pytest.mark.parametrize("seed", [None, 1, 3])
-def test_training_computes_the_engines_spikes(seed):
-    torch = pytest.importorskip("torch", reason="needs torch: uv sync --extra train")
-    from testbed.networks.differentiable import DifferentiableLink
-
-    rng, link = np.random.default_rng(seed or 0), LinkSettings(frame_steps=90)
-    model = load_model("nmnist") if seed is None else random_model(rng)
-    shape, engine, frames = model.shape, Engine(model), np.arange(7)
-    sensed = spike_trains(rng.random((7, data_steps(shape, link), shape.inputs)) < 0.15)
-    if seed is None:
-        sensed = observe(Digits("Test").read(frames), shape, link, rng).windows(
-            frames, 0 * frames, sensed.steps
-        )
-    pulses = modulate(engine.encode(sensed), 0 * frames, model.hops, shape, link)
-    clean, noisy = (
-        link_channel(ChannelSettings(paths=shape.fingers, snr_db=snr), shape) for snr in (100, 10)
-    )
-    lanes, echoes = (propagate(pulses, channel, np.random.default_rng(9)) for channel in (noisy, clean))
-    chips = digitise(lanes, frames < 0).chips
-    hypernetwork = Hypernetwork(model)
-    rake = hypernetwork.rake(chips, frames, 0 * frames + pilot_lag(link))
-    expected = engine.decode(*hypernetwork.decoder_inputs(chips, rake))
-
-    def from_pilots(values):
-        return torch.tensor(np.moveaxis(values[:, 1:, pilot_lag(link) * shape.chips_per_step :], 2, 0).copy())
-
-    network = DifferentiableLink(model).double()
-    spikes = network.encode(sensed)
-    assert spikes.any() and np.array_equal(spikes.detach(), engine.encode(sensed))
-    taps = torch.tensor(noisy.draw(7, np.random.default_rng(9))[:, :, :-1].transpose(2, 3, 0, 1).copy())
-    heard = network.transmit(
-        spikes, torch.view_as_real(taps).double(), torch.view_as_real(from_pilots(lanes - echoes)).double()
-    )
-    assert (
-        heard != from_pilots(chips)
-    ).double().mean() < 1e-3  # Float32 sums round a few codes the other way.
-    decoded = network.decode(from_pilots(chips).double()).detach()
-    assert decoded.any() and np.array_equal(decoded, expected[:, : sensed.steps])
 
 
 def test_no_result_depends_on_the_batch():
