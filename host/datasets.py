@@ -62,6 +62,12 @@ def open_training_data(config: Config, track: Track) -> tuple[Dataset, Architect
     return Recordings(source, shape), shape
 
 
+def open_source_of(config: Config, part: Part, track: Track) -> Source:
+    """One part of the data that `config` names, before there is a model to read it for."""
+    assert config.data is not None
+    return _source(config.data, part, reading_without_model(config), None, track)
+
+
 def reading_without_model(config: Config) -> Reading:
     """With the bench file's `[architecture]` in a model's place."""
     task = config.architecture

@@ -21,6 +21,7 @@ class Dataset(Protocol):
     numbers: int64 [recording], each one's number in its source, or -1.
     subjects: str [recording], who each is of, or "" where that is unknown.
     undeclared: by index, the names of the files of which nobody has said whether they are clips.
+    has_parts: whether the data set itself says what is Train and what is Test.
     """
 
     description: str
@@ -28,6 +29,7 @@ class Dataset(Protocol):
     numbers: np.ndarray
     subjects: np.ndarray
     undeclared: dict[int, str]
+    has_parts: bool
 
     def read(self, indices: np.ndarray) -> Events:
         """The events of these recordings. A long one may lack those that no frame would show."""

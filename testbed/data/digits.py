@@ -24,6 +24,8 @@ DRAWS = 1 << 16
 class Digits:
     """Every fifth digit is `Test`, and the others are `Train`. A digit always gives the same events."""
 
+    has_parts = False  # All are from MNIST's training set.
+
     def __init__(self, part: Part) -> None:
         self.description = "emulated event recordings of MNIST digits"
         with np.load(Path(__file__).with_name("digits.npz")) as file:

@@ -28,7 +28,7 @@ class Recordings:
     def __init__(self, source: Source, shape: Task) -> None:
         self._source, self._shape, self.description = source, shape, source.description
         self._full_size = shape.model_copy(update={"downsample": 1, "polarities": 2})
-        samples = source.samples
+        samples, self.has_parts = source.samples, source.has_parts
         self._blocks = np.array([_hash(own.recording) if own.recording else 0 for own in samples], np.uint64)
         self._store, self._entries = source.store, np.arange(len(samples))
         self._require_fill()

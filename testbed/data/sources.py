@@ -46,6 +46,7 @@ class Source:
     reading: the settings that it was read with, including those that its layout implies.
     classes: the classes in the data set's own order, if it has one.
     uncut: for samples that a program cut, by their index, where in `wholes` each one's recording is.
+    has_parts: as in `Dataset`.
     """
 
     description: str
@@ -57,6 +58,7 @@ class Source:
     classes: tuple[str, ...] = ()
     uncut: dict[int, int] = field(default_factory=dict)
     wholes: Store | None = None
+    has_parts: bool = False
 
 
 def part_of(name: str) -> Part:

@@ -61,7 +61,8 @@ def read(
     like_nmnist = all_bin and {sample.label for sample in samples} <= set("0123456789")
     description = f"{'N-MNIST-format ' * like_nmnist}{part} recordings"
     is_sound = any(file.lower().endswith(sound.SUFFIXES) for file in files)
-    return Source(description, part, samples, store, reading, is_sound)
+    has_parts = listing.has_parts or bool(reading.files.test_pattern)
+    return Source(description, part, samples, store, reading, is_sound, has_parts=has_parts)
 
 
 class _BinFiles:

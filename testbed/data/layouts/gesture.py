@@ -75,7 +75,13 @@ def read(tree: Tree, trials: list[str], part: Part, settings: Reading, track: Tr
                 yield Chunk(whole.pixels[own], whole.times[own] - np.int32(start - whole.origin), SENSOR)
 
     return Source(
-        f"DVS128 Gesture {part} recordings", part, samples, Spool(decode()), settings, classes=GESTURES
+        f"DVS128 Gesture {part} recordings",
+        part,
+        samples,
+        Spool(decode()),
+        settings,
+        classes=GESTURES,
+        has_parts=True,
     )
 
 

@@ -90,7 +90,9 @@ def read(path: Path, has_parts: bool, part: Part, settings: Reading, track: Trac
                 return gather([to_chunk({"t": t, "x": x}, "s")._replace(sensor=sensor)])
 
         spool = Spool(map(decode, track(numbers, len(numbers), "Decoding the data"), samples))
-    return Source(f"SHD-format {part} recordings", part, samples, spool, settings, classes=classes)
+    return Source(
+        f"SHD-format {part} recordings", part, samples, spool, settings, classes=classes, has_parts=has_parts
+    )
 
 
 @contextmanager
