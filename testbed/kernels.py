@@ -16,6 +16,8 @@ MAX_THREADS = 8
 
 # Kernels are serial and release the GIL; callers thread them, a batch to a thread.
 kernel = numba.njit(nogil=True, cache=True, error_model="numpy")
+# The same, but free to fuse and reorder sums.
+fast_kernel = numba.njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract", "reassoc"})
 # For the loops inside them. These allocate nothing, so they need not count references, which is slow.
 inner_kernel = numba.njit(nogil=True, cache=True, error_model="numpy", forceinline=True, _nrt=False)
 

@@ -7,19 +7,16 @@ needs one set of taps for each of a chip's three samples, and the loop over its 
 import cmath
 import math
 
-import numba
 import numpy as np
 
 from drivers.framing.layout import CONVERTER_STEPS, SAMPLES_PER_CHIP
+from testbed.kernels import fast_kernel
+from testbed.link.clocks import ROLL_OFF
 
-ROLL_OFF = 0.25
 SPAN = 16  # Chips.
 PHASES = 384  # Timings tabulated within a chip.
 BLOCK = 192  # Chips. At 50 ppm, the timing at either end is out by 0.005 of one.
 WINDOW = BLOCK + SPAN + 1  # The chips that a block draws on.
-
-# As `testbed.kernels.kernel`, but free to fuse and reorder sums.
-fast_kernel = numba.njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract", "reassoc"})
 
 
 def root_raised_cosine(time: np.ndarray) -> np.ndarray:

@@ -1,0 +1,7 @@
+"""The link that stands alone on air: one antenna each side, and a receiver that is told nothing.
+
+packet.py           what is sent ahead of the payload: wake-up signal, gap and pilots
+envelope.py         the wake-up receiver
+synchronisation.py  timing, carrier, level and channel, from the pilots
+impulses.py         the payload: spikes as time-hopped impulses
+"""
