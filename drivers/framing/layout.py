@@ -24,16 +24,21 @@ MARKER_LEVEL = 3.0  # Unit pulses.
 GUARD_CHIPS = 24  # The two filters reach 16 chips together; the rest is for a room's echoes.
 MAX_SLOT_CHIPS = 6_144  # Of lanes. Further apart, two markers could not count the carrier's turns.
 MIN_SLOTS_HEARD = 10  # Nor could fewer of them at 0 dB, so a shorter burst is heard several times.
+MIN_SLOTS_UNAIDED = 4  # Where the markers only find the frames.
 BURST_SAMPLES = 1_200_000  # A larger batch goes as several bursts, which keeps the samples in cache.
 
 
 @dataclass(frozen=True)
 class Layout:
-    """The burst that carries lanes [frame, lane, chip] of this shape."""
+    """The burst that carries lanes [frame, lane, chip] of this shape.
+
+    aided: the markers give the receiver its timing, carrier and level. Otherwise they only find the frames.
+    """
 
     frames: int
     lanes: int
     chips: int
+    aided: bool = True
 
     def __post_init__(self) -> None:
         if min(self.frames, self.lanes, self.chips) < 1:
@@ -46,8 +51,8 @@ class Layout:
 
     @property
     def slots_per_frame(self) -> int:
-        """A long frame takes several slots, each with the next part of every lane."""
-        return math.ceil(self.chips / max(1, MAX_SLOT_CHIPS // self.lanes))
+        """If aided, a long frame takes several slots, each with the next part of every lane."""
+        return math.ceil(self.chips / max(1, MAX_SLOT_CHIPS // self.lanes)) if self.aided else 1
 
     @property
     def slots(self) -> int:
@@ -81,7 +86,7 @@ class Layout:
     @property
     def capture_samples(self) -> int:
         """Enough to hold every slot between its two markers, from any starting point."""
-        pitches = max(self.slots, MIN_SLOTS_HEARD) + 1
+        pitches = max(self.slots, MIN_SLOTS_HEARD if self.aided else MIN_SLOTS_UNAIDED) + 1
         closing = SAMPLES_PER_CHIP * (MARKER_CHIPS + 2 * GUARD_CHIPS)
         return math.ceil(pitches * self.pitch_samples * (1 + MAX_CLOCK_ERROR)) + closing
 

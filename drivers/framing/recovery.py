@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from drivers.framing.front_end import down_convert
 from drivers.framing.layout import (
     CONVERTER_STEPS,
     IF,
@@ -16,11 +17,12 @@ from drivers.framing.layout import (
     Layout,
 )
 from drivers.framing.marker import BATCH_NUMBERS, CENTRE_CHIP
-from drivers.framing.pulse import demodulate, fast_kernel, oscillator
+from drivers.framing.pulse import SPAN, demodulate, oscillator
 from drivers.framing.search import find_markers, frequency_variance
 from testbed.errors import BenchError, InputError
-from testbed.kernels import kernel
+from testbed.kernels import fast_kernel, kernel
 from testbed.link.signals import RawBurst
+from testbed.link.standalone.packet import TICK
 
 # One dropped sample moves the next marker by twice these.
 MAX_SLIP = 0.5  # Samples.
@@ -60,7 +62,8 @@ class Health:
 class Recovered:
     """A burst as it was heard.
 
-    lanes: complex64 [frame, lane, chip], where a unit pulse reads 1. Zero in lost frames.
+    lanes: complex64 [frame, lane, chip], where a unit pulse reads 1, or the path's gain if the burst is not
+        aided. Zero in lost frames.
     lost: bool [frame], frames that did not lie between two sound markers of this batch.
     stale: the capture holds markers of another batch, so `lost` is no verdict on the air.
     spans: as in `RawBurst`, each slot from its marker's first sample.
@@ -76,7 +79,7 @@ class Recovered:
 def recover(
     samples: np.ndarray, layout: Layout, batch: int, gain: float = 1.0, sample_rate: float = SAMPLE_RATE
 ) -> Recovered:
-    """Find burst `batch` in a capture, and undo its timing, carrier, clock, phase and DC.
+    """Find burst `batch` in a capture and, if it is `aided`, undo its timing, carrier, clock, phase and DC.
 
     samples: complex64 [sample] with full scale at 1; `layout.capture_samples` of the burst or more.
     gain: the path's amplitude gain, as `Health.gain` gave it when the bench was set up.
@@ -98,7 +101,10 @@ def recover(
     markers = heard[(heard["batch"] == batch % BATCH_NUMBERS) & (heard["slot"] < layout.slots)]
     spans = _spans(markers, layout)
     first = _first_period(spans, markers, layout)
-    lanes, lost = _read_frames(samples, dc, first, layout, gain)
+    if layout.aided:
+        lanes, lost = _read_frames(samples, dc, first, layout, gain)
+    else:
+        lanes, lost = _cut_frames(down_convert(samples), first, layout)
     places = np.zeros((layout.slots, 2), np.int64)
     places[first["slot"]] = np.rint([first["time"] - SAMPLES_PER_CHIP * CENTRE_CHIP, first["length"]]).T
 
@@ -135,6 +141,9 @@ def _spans(markers: np.ndarray, layout: Layout) -> np.ndarray:
     spans = np.empty(len(opening), _SPAN)
     spans["slot"], spans["time"], spans["phase"] = opening["slot"], opening["time"], opening["phase"]
     spans["length"] = lengths[linked]
+    if not layout.aided:
+        spans["frequency"] = opening["frequency"]
+        return spans
     spans["frequency"], sure = _frequencies(opening, closing)
     return spans[sure]
 
@@ -191,6 +200,18 @@ def _read_frames(
     lost = ~found.all(axis=1)
     lanes[lost] = 0
     return lanes, lost
+
+
+def _cut_frames(chips: np.ndarray, spans: np.ndarray, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
+    """`_read_frames` with no help: stretches of the front end's `chips`, as they are.
+
+    Each starts on a whole tick of the wake-up receiver's own clock, so a cut says nothing of the timing.
+    """
+    lanes = np.zeros((layout.frames, layout.lanes, layout.chips), np.complex64)
+    marker = spans["time"] / SAMPLES_PER_CHIP - CENTRE_CHIP - SPAN // 2
+    firsts = TICK * np.rint((marker[:, None] + np.array(layout.lane_starts)) / TICK).astype(np.int64)
+    lanes[spans["slot"]] = np.lib.stride_tricks.sliding_window_view(chips, layout.chips)[firsts]
+    return lanes, ~np.isin(np.arange(layout.frames), spans["slot"])
 
 
 @fast_kernel

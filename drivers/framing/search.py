@@ -9,7 +9,8 @@ from scipy import fft
 
 from drivers.framing.layout import IF, MARKER_LEVEL, SAMPLES_PER_CHIP, UNIT
 from drivers.framing.marker import CENTRE_CHIP, MARKER_CHIPS, WORD, WORD_CHIPS, WORD_LAG, read_headers
-from drivers.framing.pulse import SPAN, demodulate, fast_kernel, oscillator, root_raised_cosine
+from drivers.framing.pulse import SPAN, demodulate, oscillator, root_raised_cosine
+from testbed.kernels import fast_kernel
 
 MAX_CARRIER_OFFSET = 0.125  # Cycles a sample. Well short of the image, whose lanes are conjugated.
 MIN_MATCH = 0.3  # The share of a marker's energy that must fit the sync words. Noise gives 0.01.

@@ -8,7 +8,7 @@ import numpy as np
 
 from drivers.framing.layout import CHIP_LIMIT, IF, MARKER_LEVEL, SAMPLES_PER_CHIP, UNIT, Layout
 from drivers.framing.marker import BATCH_NUMBERS, MARKER_CHIPS, write_markers
-from drivers.framing.pulse import BLOCK, WINDOW, modulate
+from drivers.framing.pulse import BLOCK, SPAN, WINDOW, modulate
 from testbed.kernels import kernel
 
 
@@ -34,7 +34,11 @@ _PERFECT = Impairments()
 
 
 def synthesise(
-    lanes: np.ndarray, batch: int, length: int | None = None, impairments: Impairments = _PERFECT
+    lanes: np.ndarray,
+    batch: int,
+    length: int | None = None,
+    impairments: Impairments = _PERFECT,
+    aided: bool = True,
 ) -> np.ndarray:
     """The burst as complex64 [sample], on a 12-bit converter's steps with full scale at 1.
 
@@ -42,14 +46,27 @@ def synthesise(
     batch: tells this burst from earlier ones, modulo 2^24.
     length: samples of the endless cycle. One period by default, for a cyclic buffer; a transmitter
         that plays once needs `Layout.capture_samples`.
+    aided: as in `Layout`.
     """
-    layout = Layout(*lanes.shape)
-    length = layout.period_samples if length is None else length
+    layout = Layout(*lanes.shape[:3], aided=aided)
+    chips = _cycle(np.ascontiguousarray(lanes, np.complex64), batch, layout)
+    return _samples(chips, layout.period_samples if length is None else length, impairments)
+
+
+def up_convert(chips: np.ndarray, impairments: Impairments = _PERFECT) -> np.ndarray:
+    """complex64 [sample]: `chips` [chip] with no marker, and the filter's `SPAN` / 2 chips on either side."""
+    cycle = np.pad(chips.astype(np.complex64), (SPAN // 2, SPAN))
+    return _samples(
+        np.resize(cycle, len(cycle) + WINDOW), SAMPLES_PER_CHIP * (len(chips) + SPAN), impairments
+    )
+
+
+def _samples(chips: np.ndarray, length: int, impairments: Impairments) -> np.ndarray:
     size = SAMPLES_PER_CHIP * BLOCK
     samples = np.empty(size * math.ceil(length / size), np.complex64)
     slowed = 1 / (1 + 1e-6 * impairments.clock_ppm)
     modulate(
-        _cycle(np.ascontiguousarray(lanes, np.complex64), batch, layout),
+        chips,
         impairments.start / SAMPLES_PER_CHIP,
         slowed / SAMPLES_PER_CHIP,
         IF * slowed + impairments.carrier,

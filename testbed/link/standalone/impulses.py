@@ -225,7 +225,7 @@ def _match(values: np.ndarray, at: int, taps: np.ndarray, begin: int, end: int) 
     for index in range(end - begin):
         value, tap = values[np.uint64(at + index)], taps[np.uint64(begin + index)]
         total += value.real * tap.real + value.imag * tap.imag
-    return total
+    return float(total)
 
 
 @fast_kernel
