@@ -6,7 +6,7 @@ A burst is a cycle of slots of one length, normally a slot to a frame:
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from drivers.framing.marker import COUNTER_BITS, MARKER_CHIPS
 from testbed.errors import InputError
@@ -38,7 +38,7 @@ class Layout:
     frames: int
     lanes: int
     chips: int
-    aided: bool = True
+    aided: bool = field(default=True, kw_only=True)
 
     def __post_init__(self) -> None:
         if min(self.frames, self.lanes, self.chips) < 1:

@@ -48,7 +48,7 @@ def synthesise(
         that plays once needs `Layout.capture_samples`.
     aided: as in `Layout`.
     """
-    layout = Layout(*lanes.shape[:3], aided=aided)
+    layout = Layout(*lanes.shape, aided=aided)
     chips = _cycle(np.ascontiguousarray(lanes, np.complex64), batch, layout)
     return _samples(chips, layout.period_samples if length is None else length, impairments)
 

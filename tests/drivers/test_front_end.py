@@ -40,7 +40,7 @@ def test_the_spectrum_stays_inside_its_band():
 def test_the_twins_emulation_of_free_running_clocks_matches_the_samples(start, carrier, ppm):
     heard = down_convert(up_convert(CHIPS, Impairments(start=start, clock_ppm=ppm, carrier=carrier)))
     emulated, clock = np.zeros((1, len(heard)), np.complex64), 1e-6 * ppm
-    errors = -start / SAMPLES_PER_CHIP, SAMPLES_PER_CHIP * (carrier - IF * clock), clock, 0.0
+    errors = -start / SAMPLES_PER_CHIP, SAMPLES_PER_CHIP * (carrier * (1 + clock) - IF * clock), clock, 0.0
     free_run(CHIPS[None], *(np.array([error]) for error in errors), emulated)
     turn = np.exp(1j * np.angle(np.vdot(emulated, heard)))
     assert power_db(heard - turn * emulated[0]) < -30
