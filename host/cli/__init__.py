@@ -2,6 +2,7 @@
 
 import errno
 import importlib
+import keyword
 import logging
 import pkgutil
 import sys
@@ -21,7 +22,7 @@ class _Commands(click.Group):
 
     def list_commands(self, context: click.Context) -> list[str]:
         return [
-            module.name.replace("_", "-")
+            module.name.rstrip("_").replace("_", "-")
             for module in pkgutil.iter_modules(__path__)
             if module.name != "options"
         ]
@@ -29,7 +30,7 @@ class _Commands(click.Group):
     def get_command(self, context: click.Context, name: str) -> click.Command | None:
         if name not in self.list_commands(context):
             return None
-        module = name.replace("-", "_")
+        module = name.replace("-", "_") + "_" * keyword.iskeyword(name)
         return getattr(importlib.import_module(f"{__name__}.{module}"), module)
 
     def invoke(self, context: click.Context) -> Any:

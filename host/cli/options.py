@@ -1,5 +1,6 @@
 """Options that several commands share. Their values are checked where a bench file's are."""
 
+import re
 from typing import Any
 
 import click
@@ -33,6 +34,12 @@ channel = click.option(
     metavar="NAME|FILE",
     help="tdl-a (default) to tdl-e, street-canyon, none, or impulse responses.",
 )
+recordings = click.option(
+    "--recordings",
+    metavar="FIRST-LAST",
+    callback=lambda context, option, text: _numbers(text),
+    help="The training set is these numbers only.",
+)
 seed = click.option("--seed", type=int, help="Seed of all that is drawn or emulated. Default: 0.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object, and nothing else.")
 
@@ -48,6 +55,14 @@ def other_bench(command: Any) -> Any:
     ):
         command = option(command)
     return command
+
+
+def _numbers(text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    if not (match := re.fullmatch(r"(\d+)[-:](\d+)", re.sub(r"[ ,_]", "", text))):
+        raise click.BadParameter("give the first and last number, as in 6001-54000.")
+    return int(match[1]), int(match[2])
 
 
 def _places(given: tuple[str, ...]) -> dict[str, str | None] | None:

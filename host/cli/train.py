@@ -1,18 +1,9 @@
-import re
 from typing import Any
 
 import click
 
 import host
 from host.cli import options
-
-
-def _numbers(context: click.Context, option: click.Parameter, text: str | None) -> tuple[int, int] | None:
-    if text is None:
-        return None
-    if not (match := re.fullmatch(r"(\d+)[-:](\d+)", re.sub(r"[ ,_]", "", text))):
-        raise click.BadParameter("give the first and last number, as in 6001-54000.")
-    return int(match[1]), int(match[2])
 
 
 @click.command()
@@ -22,7 +13,7 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
 )
 @options.config
 @options.data
-@click.option("--recordings", metavar="FIRST-LAST", callback=_numbers, help="Train on these numbers only.")
+@options.recordings
 @click.option(
     "--hold-out", type=float, help="The share left for calibration. Default: 0.2, or 0 with --recordings."
 )

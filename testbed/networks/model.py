@@ -6,7 +6,7 @@ import json
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field, ValidationError
@@ -28,6 +28,18 @@ FINGER_SHIFT = 7  # Brings a sum of chips times factors back to 16 for a unit pu
 INPUT_LIMIT = 2_047
 
 
+class Imported(Settings):
+    """Where a network that was trained elsewhere is from. A fine-tuned model keeps this."""
+
+    origin: str = Field(description="Its file's name, or what else it is")
+    trained_on: Literal["unknown", "listed", "none"] = Field(
+        description="What its user said of its training set"
+    )
+    sha256: str = Field("", description="Of its file, or of its modules' source and weights")
+    settings: dict[str, Any] = Field({}, description="Those that it was imported with")
+    modules: tuple[str, ...] = Field((), description="The torch modules' names, if it is no graph")
+
+
 class Header(Settings):
     """Everything in a model but its networks and arrays."""
 
@@ -36,6 +48,7 @@ class Header(Settings):
     shifts: dict[str, int] = Field({}, description="Right shift after each matrix of the hypernetwork")
     signal_rate: float = Field(gt=0, lt=1, description="Share of inputs active in a step of signal")
     training: dict[str, Any] = Field(description="What it was trained on, and how")
+    imported: Imported | None = None
 
 
 @dataclass(frozen=True, eq=False)

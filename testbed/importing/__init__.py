@@ -1,0 +1,1 @@
+"""Networks that were trained elsewhere: NIR graphs, and torch modules."""
