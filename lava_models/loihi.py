@@ -9,7 +9,7 @@ from lava.magma.core.process.ports.ports import InPort
 from lava.magma.core.process.process import AbstractProcess
 from lava.magma.core.run_conditions import RunSteps
 from lava.magma.core.run_configs import Loihi2HwCfg
-from lava.proc.io.sink import RingBuffer as Sink
+from lava.proc.io import sink, source
 from lava.utils import loihi
 
 from lava_models.processes import StockNetwork
@@ -45,11 +45,13 @@ class LoihiNpu(StockNpu):
 
     def _record(self, network: StockNetwork, steps: int) -> np.ndarray:
         adapter = self._adapters.NxToPyAdapter(shape=network.s_out.shape)
-        sink = Sink(shape=network.s_out.shape, buffer=steps)
+        answers = sink.RingBuffer(shape=network.s_out.shape, buffer=steps)
         network.s_out.connect(adapter.inp)
-        adapter.out.connect(sink.a_in)
-        network.run(RunSteps(steps), ChipOnly(select_tag="fixed_pt"))
-        spikes = sink.data.get().T
+        adapter.out.connect(answers.a_in)
+        # The chip's models carry no tag, so `select_tag` would pass them over. Only the buffers need to be told.
+        buffers = {source.RingBuffer: source.PySendModelFixed, sink.RingBuffer: sink.PyReceiveModelFixed}
+        network.run(RunSteps(steps), ChipOnly(exception_proc_model_map=buffers))
+        spikes = answers.data.get().T
         network.stop()
         return spikes
 

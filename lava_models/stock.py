@@ -10,6 +10,7 @@ from lava.proc.io.source import RingBuffer
 
 from lava_models.processes import StockDecoder, StockEncoder, StockNetwork, end_to_end
 from testbed.data.events import SpikeTrains
+from testbed.networks.graph import Network
 from testbed.networks.loihi_fit import GRADED_BITS
 from testbed.networks.model import Model
 
@@ -25,30 +26,35 @@ class StockNpu:
         self._lock = threading.Lock()  # Lava keeps its processes in global tables.
 
     def encode(self, sensed: SpikeTrains) -> np.ndarray:
-        frames, steps, shape = len(sensed), sensed.steps, self._model.shape
-        if not frames * steps:
-            return np.zeros((frames, steps, shape.tx_antennas), bool)
-        inputs = self._padded(sensed.dense(shape.inputs))
+        network = self._model.encoder
+        if not len(sensed) * sensed.steps:
+            return np.zeros((len(sensed), sensed.steps, network.outputs), bool)
+        inputs = self._padded(sensed.dense(network.inputs))
         with self._lock:
             encoder = StockEncoder(self._model, inputs.shape[1])
             self._feed(end_to_end(inputs), encoder.s_in, bits=0)
-            return self._spikes(encoder, *inputs.shape[:2])[:, :steps]
+            return self._output(encoder, network, *inputs.shape[:2])[:, : sensed.steps]
 
     def decode(self, inputs: np.ndarray, gains: np.ndarray) -> np.ndarray:
-        frames, steps, _ = inputs.shape
+        (frames, steps, _), network = inputs.shape, self._model.decoder
+        if not network.layers:
+            return network.evidence(inputs)
         if not frames * steps:
-            return np.zeros((frames, steps, self._model.shape.classes), bool)
+            return np.zeros((frames, steps, network.outputs), bool if network.spiking else np.float32)
         inputs = self._padded(inputs)
-        each_step = np.repeat(gains[:, None], inputs.shape[1], axis=1)
         with self._lock:
             decoder = StockDecoder(self._model, inputs.shape[1], direct=self._direct)
             self._feed(end_to_end(inputs), decoder.s_in, GRADED_BITS)
-            self._feed(end_to_end(each_step, decoder.gains_delay), decoder.gains_in, GRADED_BITS)
-            return self._spikes(decoder, *inputs.shape[:2])[:, :steps]
+            if network.scaled:
+                each_step = np.repeat(gains[:, None], inputs.shape[1], axis=1)
+                self._feed(end_to_end(each_step, decoder.gains_delay), decoder.gains_in, GRADED_BITS)
+            return self._output(decoder, network, *inputs.shape[:2])[:, :steps]
 
-    def _spikes(self, network: StockNetwork, frames: int, steps: int) -> np.ndarray:
-        recorded = self._record(network, network.delay + frames * steps)
-        return recorded[network.delay :].reshape(frames, steps, -1) != 0
+    def _output(self, process: StockNetwork, network: Network, frames: int, steps: int) -> np.ndarray:
+        recorded = self._record(process, process.delay + frames * steps)[process.delay :].reshape(
+            frames, steps, -1
+        )
+        return recorded != 0 if network.spiking else network.evidence(recorded)
 
     def _padded(self, frames: np.ndarray) -> np.ndarray:
         """`frames` [frame, step, value], at a length by which the neurons can be reset."""

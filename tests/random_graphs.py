@@ -21,6 +21,7 @@ def random_synapses(rng, source, source_shape, size=None):
     else:
         padding = rng.integers(3, size=2)
         kernel = [rng.integers(1, min(side, 4) + 1) for side in pooled[1:] + 2 * padding]
+        kernel = [min(kernel)] * 2 if sum(kernel) % 2 else kernel
         sizes = rng.choice([1, 3, 8, 17]), pooled[0], *kernel
         own = replace(own, stride=tuple(rng.integers(1, 3, 2)), padding=tuple(padding))
     return replace(own, weights=rng.integers(-110, 128, sizes, np.int8))
@@ -75,7 +76,8 @@ def random_graph_case(seed, frames=3, steps=9):
     decoder = random_network(
         rng, inputs, (split,), shape.classes, gains if seed % 2 else None, seed % 3 == 0, depth
     )
-    model, sizes = random_model(rng), hyper_shapes(shape, decoder.gain_count)
+    shape = shape.model_copy(update={"tx_antennas": split, "chips_per_step": 64})
+    model, sizes = random_model(rng, shape), hyper_shapes(shape, decoder.gain_count)
     hyper = {name: rng.integers(-110, 128, size, np.int8) for name, size in sizes.items()}
     model = replace(model, encoder=encoder, decoder=replace(decoder, input_unit=32), hyper_weights=hyper)
     return model, spike_trains(sensed), inputs, gains[:, : decoder.gain_count].copy()

@@ -15,7 +15,7 @@ from host.nodes.settings import NodeSettings
 from host.progress import log
 from testbed.errors import InputError
 from testbed.networks.engine import Engine
-from testbed.networks.loihi_fit import LoihiSettings, loihi_fit
+from testbed.networks.loihi_fit import LoihiSettings, loihi_fit, stock_refusals
 from testbed.networks.model import Model
 from testbed.protocols import Npu
 from testbed.settings import Settings
@@ -42,9 +42,14 @@ def choose_npu(asked: NpuName, model: Model, loihi: LoihiSettings) -> str:
     """The NPU that will run, with `auto` settled. One that cannot run is refused."""
     if asked == "loihi" and not (fit := loihi_fit(model, loihi.chips)).fits:
         raise InputError(
-            f"The model does not fit Loihi 2: {fit.describe()}. Train a smaller one, or raise chips in [loihi] "
-            "if the board has more."
+            f"The model does not fit Loihi 2: {fit.describe()}. Train another, use `--npu lava`, or raise chips "
+            "in [loihi] if it needs cores and the board has more."
         )
+    for side, network in model.networks.items() if asked == "lava-stock" else ():
+        for layer, reason in stock_refusals(network).items():
+            raise InputError(
+                f"lava-stock cannot run the {side}'s layer {layer!r}: {reason}. Use `--npu lava`."
+            )
     return settle_npu(asked)
 
 
@@ -89,7 +94,7 @@ def placed_npu(
         return
     with leased(nodes.npu, "NPU", nodes, NpuRequest(npu=asked)) as (client, reply):
         facts = reply.read(NpuFacts)
-        pace = pace_of(facts.npu, model.shape, LoihiSettings(wait_seconds=facts.wait_seconds))
+        pace = pace_of(facts.npu, model, LoihiSettings(wait_seconds=facts.wait_seconds))
         # The network takes time too, and the node's own deadline, which can name a cause, must pass first.
         pace = replace(pace, setup_seconds=pace.setup_seconds + CALL_SECONDS)
         yield RemoteNpu(client, model, pace, ProgressLog(facts.npu) if pace.step_seconds else None), facts.npu

@@ -113,7 +113,7 @@ def dry_run(
         recordings=measured.samples,
         npu=name,
         accuracy=measured.accuracy,
-        spikes=activity.spikes["encoder_output"] + activity.spikes["decoder_output"],
+        spikes=probe.spikes,
         spike_mismatches=probe.mismatches,
         layer_spikes={layer: total / count for layer, total in activity.spikes.items()},
         synaptic_operations={kind: total / count for kind, total in activity.operations.items()},

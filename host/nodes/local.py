@@ -59,7 +59,7 @@ def local_npu(model: Model, npu: str = "lava", loihi: LoihiSettings | None = Non
         stack.callback(client.close)
         stack.callback(worker.kill)  # Before the client closes, so that calls in other threads give up.
         yield RemoteNpu(
-            client, model, pace_of(npu, model.shape, loihi), None if npu == "lava" else ProgressLog(npu)
+            client, model, pace_of(npu, model, loihi), None if npu == "lava" else ProgressLog(npu)
         )
 
 

@@ -23,7 +23,7 @@ class MessageError(BenchError):
 
 
 class _Layout(Settings):
-    dtype: Literal["|b1", "|u1", "<u2", "<i2", "<i8"]
+    dtype: Literal["|b1", "|u1", "<u2", "<i2", "<i8", "<f4"]
     shape: tuple[NonNegativeInt, ...]
 
 

@@ -10,8 +10,9 @@ from host.nodes.messages import Message, MessageError
 from host.nodes.pace import Pace, ProgressLog
 from host.nodes.server import Operation
 from testbed.data.events import SpikeTrains
+from testbed.networks.graph import INPUT, Network
 from testbed.networks.model import Model
-from testbed.networks.settings import Architecture
+from testbed.networks.wiring import fan_in
 from testbed.protocols import Npu
 from testbed.settings import MAX_STEPS
 
@@ -25,35 +26,42 @@ class RemoteNpu:
     """Loads a model on a node and runs it there. See `testbed.protocols.Npu` for the arrays."""
 
     def __init__(self, client: Client, model: Model, pace: Pace, progress: ProgressLog | None = None) -> None:
-        self._client, self._shape, self._pace, self._progress = client, model.shape, pace, progress
+        self._client, self._model, self._pace, self._progress = client, model, pace, progress
         client.call(Message("load", {"model": np.frombuffer(model.to_bytes(), np.uint8)}), LOAD_SECONDS)
 
     def encode(self, sensed: SpikeTrains) -> np.ndarray:
-        hidden, outputs = self._shape.encoder_hidden, self._shape.tx_antennas
+        network, outputs = self._model.encoder, self._model.split
         frame_bytes = 2 * (sensed.bounds[:, -1] - sensed.bounds[:, 0]) + (8 + outputs) * (sensed.steps + 1)
         spikes = np.empty((len(sensed), sensed.steps, outputs), bool)
         for part in self._parts(frame_bytes, sensed.steps):
             packed = SpikeTrains(sensed.pixels, sensed.bounds[part]).packed()
             request = Message("encode", {"pixels": packed.pixels, "bounds": packed.bounds})
-            self._run(request, len(packed.pixels), hidden, spikes[part])
+            self._run(request, network, len(packed.pixels), spikes[part])
         return spikes
 
     def decode(self, inputs: np.ndarray, gains: np.ndarray) -> np.ndarray:
-        (frames, steps, antennas), hidden = inputs.shape, self._shape.decoder_hidden
-        spikes = np.empty((frames, steps, self._shape.classes), bool)
-        frame_bytes = np.full(frames, steps * (2 * antennas + self._shape.classes) + 2 * hidden)
+        (frames, steps, split), network = inputs.shape, self._model.decoder
+        spikes = np.empty((frames, steps, network.outputs), bool if network.spiking else np.float32)
+        frame_bytes = np.full(
+            frames, steps * (2 * split + spikes.itemsize * network.outputs) + 2 * network.gain_count
+        )
         for part in self._parts(frame_bytes, steps):
             request = Message("decode", {"inputs": inputs[part], "gains": gains[part]})
-            self._run(request, inputs[part].size, hidden, spikes[part])
+            self._run(request, network, inputs[part].size, spikes[part])
         return spikes
 
-    def _run(self, request: Message, inputs: int, hidden: int, spikes: np.ndarray) -> None:
-        """Fill `spikes` [frame, step, output] by a request with `inputs` values for the hidden layer."""
-        frames, steps, outputs = spikes.shape
-        synapses = hidden * (inputs + frames * steps * (outputs + NEURON_COST))
-        pace = self._pace
+    def _run(self, request: Message, network: Network, inputs: int, spikes: np.ndarray) -> None:
+        """Fill `spikes` [frame, step, output] by a request that brings the `network` so many `inputs`."""
+        (frames, steps, _), pace, synapses = spikes.shape, self._pace, 0.0
+        for layer in network.layers:
+            synapses += frames * steps * layer.size * NEURON_COST
+            for own in layer.synapses:
+                rounds = inputs / network.inputs if own.source == INPUT else frames * steps
+                synapses += layer.size * fan_in(own) * rounds
         work = pace.setup_seconds + frames * steps * pace.step_seconds + synapses * pace.synapse_seconds
-        spikes[:] = self._client.call(request, CALL_SECONDS + work).array("spikes", bool, *spikes.shape)
+        spikes[:] = self._client.call(request, CALL_SECONDS + work).array(
+            "spikes", spikes.dtype.type, *spikes.shape
+        )
         if self._progress:
             self._progress.ran(request.kind, frames)
 
@@ -69,7 +77,7 @@ class NpuService:
 
     def __init__(self, build: Callable[[Model], Npu]) -> None:
         self._build = build
-        self._loaded: tuple[Npu, Architecture] | None = None
+        self._loaded: tuple[Npu, Model] | None = None
 
     def operations(self) -> dict[str, Operation]:
         return {"load": self._load, "encode": self._encode, "decode": self._decode}
@@ -78,29 +86,29 @@ class NpuService:
         if self._loaded:
             raise MessageError("a model is already loaded")
         model = Model.from_bytes(request.array("model", np.uint8, None).tobytes())
-        self._loaded = self._build(model), model.shape
+        self._loaded = self._build(model), model
         return {}
 
     def _encode(self, request: Message) -> dict[str, np.ndarray]:
-        npu, shape = self._npu()
+        npu, model = self._npu()
         pixels = request.array("pixels", np.uint16, None)
         sensed = SpikeTrains(pixels, request.array("bounds", np.int64, None, None))
         _check_steps(sensed.steps)
-        if pixels.max(initial=0) >= shape.inputs:
-            raise MessageError(f"pixels must be below the model's {shape.inputs:,} inputs")
+        if pixels.max(initial=0) >= model.encoder.inputs:
+            raise MessageError(f"pixels must be below the model's {model.encoder.inputs:,} inputs")
         edges = np.concatenate([[0], sensed.bounds.ravel(), [len(pixels)]])
         if (edges[1:] < edges[:-1]).any():
             raise MessageError("bounds must rise, and stay within pixels")
         return {"spikes": npu.encode(sensed)}
 
     def _decode(self, request: Message) -> dict[str, np.ndarray]:
-        npu, shape = self._npu()
-        inputs = request.array("inputs", np.int16, None, None, shape.tx_antennas)
+        npu, model = self._npu()
+        inputs = request.array("inputs", np.int16, None, None, model.split)
         _check_steps(inputs.shape[1])
-        gains = request.array("gains", np.int16, len(inputs), shape.decoder_hidden)
+        gains = request.array("gains", np.int16, len(inputs), model.decoder.gain_count)
         return {"spikes": npu.decode(inputs, gains)}
 
-    def _npu(self) -> tuple[Npu, Architecture]:
+    def _npu(self) -> tuple[Npu, Model]:
         if not self._loaded:
             raise MessageError("no model is loaded")
         return self._loaded

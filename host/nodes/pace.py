@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 from host.progress import log
 from testbed.networks.loihi_fit import LoihiSettings
-from testbed.networks.settings import Architecture
+from testbed.networks.model import Model
+from testbed.networks.wiring import fan_in
 
 RUN_STEPS = 1 << 13
 RUN_VALUES = 1 << 25  # A stock run holds its input densely.
@@ -28,14 +29,17 @@ class Pace:
     call_steps: float = math.inf
 
 
-def pace_of(npu: str, shape: Architecture, loihi: LoihiSettings) -> Pace:
+def pace_of(npu: str, model: Model, loihi: LoihiSettings) -> Pace:
     """The stock graph is built anew for each call, and its processes meet at a barrier in every step."""
     if npu in ("lava", "native"):
         return Pace()
     setup = loihi.wait_seconds if npu == "loihi" else 30.0
-    # The decoder's relays are dense too.
-    step = 0.03 + 1e-7 * shape.decoder_hidden**2
-    return Pace(setup, step, 1e-7, min(RUN_STEPS, RUN_VALUES // max(shape.inputs, shape.decoder_hidden)))
+    layers = (*model.encoder.layers, *model.decoder.layers)
+    widest = max(model.encoder.inputs, model.split, model.decoder.gain_count)
+    # A sparse matrix is gone through in every step, however few spikes reach it.
+    listed = sum(fan_in(own) * layer.size for layer in layers for own in layer.synapses if own.convolves)
+    step = 0.01 * sum(len(layer.synapses) for layer in layers) + 1e-7 * listed
+    return Pace(setup, step, 1e-7, min(RUN_STEPS, RUN_VALUES // widest))
 
 
 class ProgressLog:

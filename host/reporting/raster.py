@@ -10,7 +10,6 @@ from testbed.errors import InputError
 
 SUFFIXES = (".png", ".svg", ".pdf")
 FEW_NEURONS = 20
-ROWS = {"sensor": "input", "encoder_output": "antenna", "decoder_output": "class"}
 
 
 def check_raster(file: Path) -> Path:
@@ -26,7 +25,7 @@ def draw_raster(layers: dict[str, np.ndarray], title: str, file: Path) -> None:
     """`layers` are bool [frame, step, neuron], of one frame, or of none where no pilots were found."""
     from matplotlib.figure import Figure  # Slow to import, and seldom needed.
 
-    figure = Figure(figsize=(8, 10), dpi=130, layout="constrained")
+    figure = Figure(figsize=(8, 2 * len(layers)), dpi=130, layout="constrained")
     figure.suptitle(title, parse_math=False)
     for axes, (layer, spikes) in zip(figure.subplots(len(layers), sharex=True), layers.items(), strict=True):
         _, steps, neurons = np.nonzero(spikes)
@@ -37,8 +36,10 @@ def draw_raster(layers: dict[str, np.ndarray], title: str, file: Path) -> None:
             steps, neurons, s=30 if few else 16, c=colour, marker="|" if few else "_", lw=1.5 if few else 0.5
         )
         count = f"{len(steps):,} spikes" if len(spikes) else "not run, as no pilots were found"
-        axes.set_title(f"{layer.replace('_', ' ').capitalize()}: {count}", loc="left", fontsize=10)
-        axes.set(ylim=(-0.5, width - 0.5), ylabel=ROWS.get(layer, "neuron"))
+        axes.set_title(
+            f"{layer.replace('_', ' ').capitalize()}: {count}", loc="left", fontsize=10, parse_math=False
+        )
+        axes.set(ylim=(-0.5, width - 0.5), ylabel="input" if layer == "sensor" else "neuron")
         if few:
             axes.set_yticks(range(width))
     axes.set_xlabel("step, from the first step of data")

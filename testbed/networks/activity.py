@@ -26,9 +26,7 @@ class Activity:
         for side, network in self._networks.items():
             self.spikes.update({f"{side}_{own.name}": 0 for own in network.layers if own.neurons.spiking})
             for _, synapses in _weighted(network):
-                pooled = synapses.pooled(network.shapes[synapses.source])
-                matrix = connections(replace(synapses, pool=(1, 1)), pooled)
-                self._fan_out[synapses] = (matrix != 0).sum(axis=1), matrix.nnz
+                self._fan_out[synapses] = _fan_out(synapses, network.shapes[synapses.source])
 
     def add(
         self, side: str, inputs: np.ndarray, gains: np.ndarray | None, outputs: dict[str, np.ndarray]
@@ -67,6 +65,14 @@ class Activity:
 
 def _weighted(network: Network) -> list[tuple[Layer, Synapses]]:
     return [(layer, own) for layer in network.layers for own in layer.synapses if own.source != CONSTANT]
+
+
+def _fan_out(synapses: Synapses, source: tuple[int, ...]) -> tuple[np.ndarray, int]:
+    """The non-zero weights that each pooled input meets, and all pairs of an input and a weight."""
+    axis = 0 if synapses.convolves else 1
+    counts = np.count_nonzero(synapses.weights, axis=axis, keepdims=True)
+    matrix = connections(replace(synapses, weights=counts, pool=(1, 1)), synapses.pooled(source))
+    return matrix.sum(axis=1), matrix.nnz * synapses.weights.shape[axis]
 
 
 def _pooled(values: np.ndarray, synapses: Synapses, source: tuple[int, ...]) -> np.ndarray:

@@ -81,7 +81,7 @@ class Runner:
         if network.layers:
             return self._layers(inputs, gains, state, network.layers[-1:])[network.layers[-1].name]
         values = inputs.dense(network.inputs) if isinstance(inputs, SpikeTrains) else inputs
-        return values.astype(np.float32) / np.float32(network.input_unit)
+        return network.evidence(values)
 
     def _layers(
         self, inputs: Inputs, gains: np.ndarray | None, state: np.ndarray | None, wanted: tuple[Layer, ...]
@@ -195,9 +195,7 @@ class _Stage:
         """The layer's output [frame, step, neuron]."""
         if self.layer.neurons.spiking:
             return np.ascontiguousarray(_unpacked(raw)[:, 1:, self._slots.index])
-        return raw[..., self._slots.index].astype(np.float32) / np.float32(
-            self.layer.neurons.threshold << CURRENT_SHIFT
-        )
+        return self._network.evidence(raw[..., self._slots.index])
 
     def _source(self, synapses: Synapses, source: Source, gains: np.ndarray | None) -> Source:
         if synapses.source == self.layer.name:

@@ -154,6 +154,11 @@ class Network:
         """The shape of everything that can be a source."""
         return {INPUT: self.input_shape, CONSTANT: (1,)} | {layer.name: layer.shape for layer in self.layers}
 
+    def evidence(self, values: np.ndarray) -> np.ndarray:
+        """float32, in units of spikes: the voltages of a readout, or the input of a network with no layers."""
+        unit = self.layers[-1].neurons.threshold << CURRENT_SHIFT if self.layers else self.input_unit
+        return values.astype(np.float32) / np.float32(unit)
+
     def takes_gains(self, layer: Layer, synapses: Synapses) -> bool:
         """Whether the spikes reach these synapses of `layer` multiplied by the gains."""
         return self.scaled and synapses.source == self.layers[0].name != layer.name

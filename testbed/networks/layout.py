@@ -66,7 +66,7 @@ def dense_weights(
 
 def patches(synapses: Synapses, source: Slots, target: Slots) -> Patches:
     """All patches are of one size, so that no branch is mispredicted. Those at the edges hold zeros."""
-    (channels, sources, *kernel), (_, rows, columns) = synapses.weights.shape, target.shape
+    (channels, _, *kernel), (_, rows, columns) = synapses.weights.shape, target.shape
     depth = target.count // (rows * columns)
     (row_taps, row_kinds, tops), (column_taps, column_kinds, lefts) = (
         _taps(source.shape[1 + axis], target.shape[1 + axis], kernel[axis], synapses, axis)
@@ -81,8 +81,10 @@ def patches(synapses: Synapses, source: Slots, target: Slots) -> Patches:
         column
     ]
     table[source.places, 1] = (tops[row] * columns + lefts[column]) * depth
-    blocks = blocks.reshape(sources * len(row_taps) * len(column_taps), row_taps.shape[1], -1)
-    return Patches(np.ascontiguousarray(blocks), table, columns * depth)
+    places = np.arange(row_taps.shape[1])[:, None] * columns * depth + np.arange(
+        0, column_taps.shape[1] * depth, LANES
+    )
+    return Patches(blocks.reshape(-1, places.size * LANES).copy(), table, places.ravel().astype(np.uint32))
 
 
 def _taps(inputs: int, outputs: int, kernel: int, synapses: Synapses, axis: int) -> tuple[np.ndarray, ...]:

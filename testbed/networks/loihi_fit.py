@@ -1,4 +1,4 @@
-"""Where a Loihi 2 is, and whether a model keeps to its limits.
+"""Where a Loihi 2 is, and whether a model keeps to its limits and to those of Lava's own processes.
 
 Widths are those of Lava's fixed-point processes. The sizes of a core and a chip are from secondary sources.
 """
@@ -8,7 +8,9 @@ from typing import Literal
 import numpy as np
 from pydantic import Field, computed_field, model_validator
 
+from testbed.networks.graph import CONSTANT, INPUT, Network
 from testbed.networks.model import FACTOR_LIMIT, INPUT_LIMIT, Model
+from testbed.networks.wiring import fan_in
 from testbed.settings import Settings
 
 WEIGHT_BITS = 8
@@ -17,6 +19,8 @@ CORE_NEURONS = 8_192
 CORE_BYTES = 192 << 10
 NEURON_BYTES = 8  # Current, voltage and bias.
 CHIP_CORES = 120
+LONGEST_DELAY = 62  # Of a synapse, in steps.
+LISTED_CONNECTIONS = 50_000_000  # Lava holds a convolution's one by one, in several copies.
 
 
 class LoihiSettings(Settings):
@@ -43,38 +47,72 @@ class Need(Settings):
 
 
 class LoihiFit(Settings):
-    """What a model needs of each resource. Encoder and decoder are loaded one at a time."""
+    """What a model needs of each resource. Encoder and decoder are loaded one at a time.
+
+    refused: why the chip cannot run a layer, by the layer's name.
+    """
 
     needs: dict[str, Need]
+    refused: dict[str, str]
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def fits(self) -> bool:
-        return all(need.used <= need.limit for need in self.needs.values())
+        return not self.refused and all(need.used <= need.limit for need in self.needs.values())
 
     def describe(self) -> str:
-        return ", ".join(
+        needs = ", ".join(
             f"{name.replace('_', ' ')} {need.used:,} of {need.limit:,}{' (too many)' * (need.used > need.limit)}"
             for name, need in self.needs.items()
         )
+        return needs + "".join(f"; it cannot run {layer!r}: {why}" for layer, why in self.refused.items())
 
 
 def loihi_fit(model: Model, chips: int = 1) -> LoihiFit:
     """Cores are a lower bound, at a byte a synapse and one layer to a core. Intel's compiler may take more."""
-    hidden = model.decoder.gain_count
-    multiplier = _cores(2 * hidden, hidden) if hidden else 0
-    weights = {
-        side: [own.weights for layer in network.layers for own in layer.synapses]
-        for side, network in model.networks.items()
-    }
-    cores = {side: sum(_cores(*own.shape[:2]) for own in weights[side]) for side in weights}
+    layers = (*model.encoder.layers, *model.decoder.layers)
     needs = {
-        "weight_bits": (max(map(_signed_bits, weights["encoder"] + weights["decoder"])), WEIGHT_BITS),
+        "weight_bits": (
+            max(_signed_bits(own.weights) for layer in layers for own in layer.synapses),
+            WEIGHT_BITS,
+        ),
         "message_bits": (_signed_bits(np.array([INPUT_LIMIT, FACTOR_LIMIT])), GRADED_BITS),
-        "encoder_cores": (cores["encoder"], chips * CHIP_CORES),
-        "decoder_cores": (cores["decoder"] + multiplier, chips * CHIP_CORES),
     }
-    return LoihiFit(needs={name: Need(used=used, limit=limit) for name, (used, limit) in needs.items()})
+    refused: dict[str, str] = {}
+    for side, network in model.networks.items():
+        cores = sum(_cores(sum(map(fan_in, layer.synapses)), layer.size) for layer in network.layers)
+        needs[f"{side}_cores"] = cores + _cores(2, network.gain_count), chips * CHIP_CORES
+        refused |= {f"{side}_{layer}": why for layer, why in _chip_refusals(network).items()}
+    return LoihiFit(
+        needs={name: Need(used=used, limit=limit) for name, (used, limit) in needs.items()}, refused=refused
+    )
+
+
+def lags(network: Network, direct: bool = False) -> dict[str, int]:
+    """In Lava, the steps by which each layer is behind the input.
+
+    Synapses take a step, and so do those into the gains' multiplier, unless that is `direct`.
+    """
+    lag = {INPUT: 0}
+    for layer in network.layers:
+        lag[layer.name] = max(
+            lag[own.source] + 1 + (network.takes_gains(layer, own) and not direct)
+            for own in layer.synapses
+            if own.source not in (CONSTANT, layer.name)
+        )
+    return lag
+
+
+def stock_refusals(network: Network) -> dict[str, str]:
+    """Why Lava's own processes cannot run a layer, by the layer's name."""
+    lag, refused = lags(network), {}
+    for layer in network.layers:
+        for own in layer.synapses:
+            if own.source != CONSTANT and lag[layer.name] - lag[own.source] > LONGEST_DELAY:
+                refused[layer.name] = f"its spikes from {own.source!r} would wait over {LONGEST_DELAY} steps"
+            if own.convolves and fan_in(own) * layer.size > LISTED_CONNECTIONS:
+                refused[layer.name] = f"its convolution has over {LISTED_CONNECTIONS:,} connections"
+    return refused
 
 
 def padded_steps(steps: int) -> int:
@@ -82,8 +120,20 @@ def padded_steps(steps: int) -> int:
     return 1 << (steps - 1).bit_length()
 
 
+def _chip_refusals(network: Network) -> dict[str, str]:
+    refused = stock_refusals(network)
+    for layer in network.layers:
+        if layer.recurrent:
+            refused[layer.name] = "its recurrent spikes would cross the reset between frames"
+        if not layer.neurons.spiking:
+            refused[layer.name] = "a readout's voltages do not leave the chip as spikes"
+        if sum(map(fan_in, layer.synapses)) + NEURON_BYTES > CORE_BYTES:
+            refused[layer.name] = "one neuron's synapses do not fit a core"
+    return refused
+
+
 def _cores(inputs: int, neurons: int) -> int:
-    return -(-neurons // min(CORE_BYTES // (inputs + NEURON_BYTES), CORE_NEURONS))
+    return -(-neurons // min(max(CORE_BYTES // (inputs + NEURON_BYTES), 1), CORE_NEURONS))
 
 
 def _signed_bits(values: np.ndarray) -> int:

@@ -46,15 +46,15 @@ class Product(NamedTuple):
 
 
 class Patches(NamedTuple):
-    """A convolution. A spike adds one of the int8 `patches` [patch, row, column and channel] to the layer.
+    """A convolution. A spike adds one of the int8 `patches` [patch, weight] to the layer.
 
     table: int32 [source slot, 2], its patch and the slot at which that begins.
-    stride: slots in one row of the layer.
+    places: uint32 [vector of a patch], its slot, counted from the patch's first.
     """
 
     patches: np.ndarray
     table: np.ndarray
-    stride: int
+    places: np.ndarray
 
 
 class Feed(NamedTuple):
@@ -153,7 +153,7 @@ def _add_product(feed: Feed, sums: np.ndarray, frame: int, first: int, stop: int
 
 
 def _add_patches(feed: Feed, sums: np.ndarray, frame: int, first: int, stop: int) -> None:
-    source, active, (patches, table, stride) = feed.source, feed.active, feed.weights
+    source, active, (patches, table, places) = feed.source, feed.active, feed.weights
     for step in range(first, stop):
         count, totals = 0, sums[step - first]
         values = source.values[min(frame, len(source.values) - 1), min(step, source.values.shape[1] - 1)]
@@ -169,7 +169,7 @@ def _add_patches(feed: Feed, sums: np.ndarray, frame: int, first: int, stop: int
             slot = (
                 source.pixels[source.bounds[frame, step] + spike] if source.form == LISTED else active[spike]
             )
-            add_patch(totals, patches[np.uint32(table[slot, 0])], table[slot, 1], stride, values[slot])
+            add_patch(totals, patches, places, table[slot, 0], table[slot, 1], values[slot])
 
 
 def _add(feed: Feed, sums: np.ndarray, frame: int, first: int, stop: int) -> None:

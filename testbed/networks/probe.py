@@ -17,6 +17,7 @@ class Probe:
     """Passes calls from one thread to `npu`, times them and compares their spikes with the engine's.
 
     A back end gives only its outputs, so the hidden spikes are the engine's.
+    spikes, mismatches: the back end's output spikes, and its outputs that are not the engine's.
     latest: the last calls' spikes by layer, the sensor's first, each bool [frame, step, neuron].
     """
 
@@ -24,7 +25,7 @@ class Probe:
         self._npu, self._engine, self._inputs = npu, Engine(model), model.shape.inputs
         self.activity = Activity(model)
         self.latest: dict[str, np.ndarray] = {}
-        self.mismatches, self.seconds = 0, 0.0
+        self.spikes, self.mismatches, self.seconds = 0, 0, 0.0
 
     def encode(self, sensed: SpikeTrains) -> np.ndarray:
         spikes = self._compare(self._engine.encode, self._npu.encode, sensed)
@@ -42,6 +43,7 @@ class Probe:
         began = time.perf_counter()
         spikes = other(*arrays)
         self.seconds += time.perf_counter() - began
+        self.spikes += np.count_nonzero(spikes) if spikes.dtype == bool else 0
         self.mismatches += np.count_nonzero(spikes != expected)
         return spikes
 

@@ -40,9 +40,9 @@ def add_sum_of_rows(_: Any, totals: Any, weights: Any, active: Any, first: Any, 
 
 
 @intrinsic
-def add_patch(_: Any, totals: Any, patch: Any, first: Any, stride: Any, value: Any) -> Any:
-    """Add `value` times line n of `patch` [line, output] to `totals`, from `first + n * stride` on."""
-    return _signature([totals, patch], ["int32", "int8"], 3), _emit_patch
+def add_patch(_: Any, totals: Any, patches: Any, places: Any, patch: Any, first: Any, value: Any) -> Any:
+    """Add `value` times each vector n of `patches[patch]` to `totals`, from `first + places[n]` on."""
+    return _signature([totals, patches, places], ["int32", "int8", "uint32"], 3), _emit_patch
 
 
 @intrinsic
@@ -127,19 +127,15 @@ def _emit_sum(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) 
 
 
 def _emit_patch(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
-    totals, patch = _arrays(context, builder, signature, values)
-    first, stride, value = values[2:]
+    totals, patches, places = _arrays(context, builder, signature, values)
+    patch, first, value = values[3:]
     start, factor = _vector(builder, totals, first, _I32), _repeated(builder, value)
-    lines, width = cgutils.unpack_tuple(builder, patch.shape)
-    with (
-        cgutils.for_range(builder, lines) as line,
-        cgutils.for_range(builder, builder.udiv(width, width.type(LANES))) as vector,
-    ):
+    with cgutils.for_range(builder, places.nitems) as vector:
         own = builder.load(
-            _address(builder, patch, line.index, vector.index, ir.VectorType(_I8, LANES)), align=1
+            _address(builder, patches, patch, vector.index, ir.VectorType(_I8, LANES)), align=1
         )
-        target = builder.bitcast(builder.gep(start, [builder.mul(line.index, stride)]), _SUMS.as_pointer())
-        target = builder.gep(target, [vector.index])
+        place = builder.zext(builder.load(_vector(builder, places, vector.index, _I32)), first.type)
+        target = builder.bitcast(builder.gep(start, [place]), _SUMS.as_pointer())
         added = builder.mul(builder.sext(own, _SUMS), factor)
         builder.store(builder.add(builder.load(target, align=4), added), target, align=4)
 

@@ -17,8 +17,14 @@ def pooled_indices(synapses: Synapses, source: tuple[int, ...]) -> np.ndarray:
     return np.where((row < rows) & (column < columns), (channel * rows + row) * columns + column, -1)
 
 
+def fan_in(synapses: Synapses) -> int:
+    """The most connections that one neuron has through them."""
+    weights = synapses.weights
+    return math.prod(synapses.pool) * (weights[0].size if synapses.convolves else len(weights))
+
+
 def connections(synapses: Synapses, source: tuple[int, ...]) -> csr_array:
-    """int8 [source neuron, neuron]. Weights of zero are entries too."""
+    """[source neuron, neuron], of the weights' type. Weights of zero are entries too."""
     pooled, weights = synapses.pooled(source), synapses.weights
     size = math.prod(synapses.output_shape(source))
     if synapses.convolves:

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections import Counter
 from contextlib import nullcontext
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -16,8 +17,10 @@ from host.commands import dry_run as command
 from host.nodes.local import lava_installed
 from host.reporting.raster import draw_raster
 from testbed.networks.engine import Engine
+from testbed.networks.graph import CONSTANT, INPUT
 from testbed.networks.probe import Probe
 from tests.lava_models.cases import ordinary
+from tests.random_graphs import random_graph_case, simulate, weighted
 from tests.random_models import named_layers
 
 
@@ -67,6 +70,34 @@ def test_counts_equal_a_plain_simulation():
     assert probe.activity.activation_sparsity() == pytest.approx(1 - np.mean(outputs))
     weights = np.concatenate([stored[name].ravel() for name in spikes])
     assert probe.activity.connection_sparsity() == pytest.approx(np.mean(weights == 0))
+
+
+@pytest.mark.parametrize("seed", [0, 3, 9])
+def test_operations_are_counted_on_any_graph(seed, tmp_path):
+    model, sensed, inputs, gains = random_graph_case(seed)
+    effective = 0
+    for network, values in ((model.encoder, sensed.dense(model.shape.inputs)), (model.decoder, inputs)):
+        sources = simulate(network, values, gains) | {INPUT: values}
+        for layer, own in [(each, own) for each in network.layers for own in each.synapses]:
+            if own.source != CONSTANT:
+                spikes = sources[own.source][:, : -1 if own.source == layer.name else None].astype(int)
+                spikes = spikes * (gains[:, None] if network.takes_gains(layer, own) else 1)
+                shape = network.shapes[own.source]
+                pooled = weighted(
+                    replace(own, weights=np.eye(np.prod(own.pooled(shape)))), spikes.reshape(-1, *shape)
+                )
+                present = replace(own, weights=own.weights != 0, pool=(1, 1))
+                effective += weighted(
+                    present, (pooled != 0).reshape(-1, *own.pooled(shape)).astype(int)
+                ).sum()
+
+    probe = Probe(model, Engine(model))
+    probe.encode(sensed)
+    probe.decode(inputs, gains)
+    counted = probe.activity.operations
+    assert 0 < counted["accumulates"] + counted["multiply_accumulates"] == effective < counted["dense"]
+    draw_raster(probe.latest, "", tmp_path / "spikes.svg")
+    assert "Encoder layer 1" in (tmp_path / "spikes.svg").read_text()
 
 
 def test_it_needs_no_radio_and_draws_a_raster(tmp_path):

@@ -13,6 +13,7 @@ from testbed.networks.loihi_fit import LoihiSettings, loihi_fit, padded_steps
 from testbed.networks.model import load_model
 from tests.lava_models.cases import case
 from tests.lava_models.test_stock import assert_equals_engine
+from tests.random_graphs import random_graph_case
 from tests.random_models import SMALL, named_layers, random_model, with_layer
 
 needs_plain_lava = pytest.mark.skipif(
@@ -58,8 +59,20 @@ def neurons(reset_interval, original=processes.LIFReset, **others):
     assert reset_interval.bit_count() == 1
     return original(reset_interval=reset_interval, **others)
 
+class OnCpu(type):
+    def __subclasscheck__(cls, model):
+        return model.__name__ != "OnChip"
+
+def select(self, process, models, original=run_configs.Loihi2HwCfg.select):
+    # As with Intel's, the chip's model comes first and has no tag.
+    if isinstance(process.parent_proc, processes.StockNetwork):
+        fixed = next(model for model in models if "fixed_pt" in model.tags)
+        models = [type("OnChip", (fixed,), {"tags": []}), *models]
+    return original(self, process, models)
+
 if "CPU_AS_CHIP" in os.environ:
-    loihi.AbstractPyProcessModel = type("Nothing", (), {})
+    loihi.AbstractPyProcessModel = OnCpu("OnCpu", (), {})
+    run_configs.Loihi2HwCfg.select = select
     processes.LIFReset = neurons
 """
 
@@ -110,6 +123,15 @@ def test_an_absent_host_is_named(extension):
 def test_without_the_extension_nothing_else_is_chosen():
     with pytest.raises(InputError, match=r"Intel's proprietary extension.*--npu lava-stock"):
         choose_npu("loihi", load_model("nmnist"), LoihiSettings())
+
+
+def test_layers_that_the_chip_cannot_run_are_named():
+    for model in (random_graph_case(seed)[0] for seed in (3, 6, 9)):
+        layers = named_layers(model).items()
+        names = [name for name, layer in layers if layer.recurrent or not layer.neurons.spiking]
+        assert list(loihi_fit(model).refused) == names
+        with pytest.raises(InputError, match=f"cannot run '{names[-1]}': a readout"):
+            choose_npu("loihi", model, LoihiSettings())
 
 
 def test_the_fit_is_checked_first():

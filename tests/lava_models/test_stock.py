@@ -6,16 +6,21 @@ import re
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from host.bench.npus import choose_npu
 from host.nodes.local import lava_installed, local_npu
 from testbed.data.digits import Digits
+from testbed.errors import InputError
 from testbed.link.channel import link_channel
 from testbed.link.gating import WAKE_UPS
 from testbed.networks.engine import Engine
+from testbed.networks.graph import INPUT, Layer, Network, Neurons, Synapses
+from testbed.networks.loihi_fit import LoihiSettings
 from testbed.networks.model import load_model
 from testbed.networks.probe import Probe
 from testbed.outcomes import Thresholds
@@ -23,8 +28,11 @@ from testbed.pipeline import Pipeline
 from testbed.settings import ChannelSettings, LinkSettings
 from testbed.sim import SimRadio
 from tests.lava_models.cases import CASES, case
+from tests.random_graphs import random_graph_case
 
 pytestmark = pytest.mark.skipif(not lava_installed(), reason="needs Lava")
+
+GRAPHS = (3, 5, 9)  # Between them, every kind of layer, synapse and decoder.
 
 
 def assert_equals_engine(npu, model, sensed, inputs, gains):
@@ -42,6 +50,26 @@ def test_small_networks_equal_stock_lava(name):
     model, *frames = case(name)
     with local_npu(model, "lava-stock") as stock:
         assert_equals_engine(stock, model, *frames)
+
+
+@pytest.mark.parametrize("seed", GRAPHS)
+@pytest.mark.parametrize("npu", ["lava", "lava-stock"])
+def test_random_graphs_equal_the_engine(npu, seed):
+    model, sensed, inputs, gains = random_graph_case(seed)
+    with local_npu(model, npu) as other:
+        probe = Probe(model, other)
+        sent, evidence = probe.encode(sensed), probe.decode(inputs, gains)
+    assert sent.any() and evidence.any() and probe.mismatches == 0
+    assert evidence.dtype == (bool if model.decoder.spiking else np.float32)
+
+
+def test_a_layer_too_large_to_list_is_named():
+    wide = Layer(
+        "wide", (1_000, 26, 26), Neurons(1, 0), [Synapses(INPUT, np.ones((1_000, 2, 9, 9), np.int8))]
+    )
+    model = replace(load_model("nmnist"), encoder=Network((2, 34, 34), [wide]))
+    with pytest.raises(InputError, match=r"cannot run the encoder's layer 'wide'.*--npu lava"):
+        choose_npu("lava-stock", model, LoihiSettings())
 
 
 def test_the_shipped_model_on_100_recordings_with_late_wake_ups():
