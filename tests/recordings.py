@@ -58,3 +58,11 @@ def real_nmnist(variable="NMNIST_ROOT"):
     if not os.environ.get(variable):
         pytest.skip(f"needs N-MNIST: set {variable} to the folder that holds Train and Test")
     return Path(os.environ[variable])
+
+
+def shared(name):
+    """A file of the reference material, which is no part of the project."""
+    path = Path(os.environ.get("TESTBED_SHARED", Path(__file__).parents[2] / "shared")) / name
+    if not path.exists():
+        pytest.skip(f"needs {name} in ../shared, or in the folder that TESTBED_SHARED names")
+    return path

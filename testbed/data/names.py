@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import zip_longest
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -72,7 +72,7 @@ def ambiguous_names(
     )
 
 
-def _varying_parts(names: Sequence[str], labels: Sequence[int]) -> dict[int, list[int]]:
+def _varying_parts(names: Sequence[str], labels: Sequence[Any]) -> dict[Any, list[int]]:
     """For each class in which more than one part of the file names varies, those parts' positions."""
     classes = defaultdict(list)
     for name, label in zip(names, labels, strict=True):
@@ -84,7 +84,7 @@ def _varying_parts(names: Sequence[str], labels: Sequence[int]) -> dict[int, lis
     return {label: places for label, places in varying.items() if len(places) > 1}
 
 
-def _offers(names: Sequence[str], labels: Sequence[int], example: str, places: list[int]) -> list[Offer]:
+def _offers(names: Sequence[str], labels: Sequence[Any], example: str, places: list[int]) -> list[Offer]:
     """Patterns that take one of these parts for the recording's name, or all parts up to it.
 
     Those come first that make groups of files within classes, as recordings do. The choice is the user's.

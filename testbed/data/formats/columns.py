@@ -18,12 +18,11 @@ NAMES = {
 ROLES = {name: role for role, names in NAMES.items() for name in names}
 MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 UNITS = {
-    "s": ("s", "sec", "seconds"),
-    "ms": ("ms", "msec", "milliseconds"),
-    "us": ("us", "μs", "usec", "microseconds"),
-    "ns": ("ns", "nsec", "nanoseconds"),
+    **dict.fromkeys(("s", "sec", "seconds"), "s"),
+    **dict.fromkeys(("ms", "msec", "milliseconds"), "ms"),
+    **dict.fromkeys(("us", "μs", "usec", "microseconds"), "us"),
+    **dict.fromkeys(("ns", "nsec", "nanoseconds"), "ns"),
 }
-TIME_NAMES = {time + word: unit for time in NAMES["t"] for unit in UNITS for word in UNITS[unit]}
 RESIDUE = 1e-4  # What arithmetic in floating point may leave on a whole number, beyond its type's precision.
 
 
@@ -36,10 +35,10 @@ class Layout(NamedTuple):
 
 def role_of(name: str) -> tuple[str | None, str | None]:
     """Which of t, x, y and p a column of this name is, and the unit that the name gives, as `time (ms)` does."""
-    plain = re.sub(r"[\W_]", "", name.partition("@")[0].casefold())
-    if plain in ROLES and not re.fullmatch(r"t[\W_]+s\W*", name.strip().casefold()):
-        return ROLES[plain], None
-    return ("t", TIME_NAMES[plain]) if plain in TIME_NAMES else (None, None)
+    *words, last = re.findall(r"[^\W_]+", name.partition("@")[0].casefold()) or [""]
+    if "".join(words) in NAMES["t"] and last in UNITS:
+        return "t", UNITS[last]
+    return ROLES.get("".join([*words, last])), None
 
 
 def names_events(names: Sequence[str]) -> bool:

@@ -117,7 +117,7 @@ def _numbers(cells: "pandas.Series", role: str) -> np.ndarray:
         numbers = pandas.to_numeric(text.str.replace(",", "."), errors="coerce")
     if (missing := numbers.isna()).any():
         line = missing.idxmax()
-        found = "nothing" if pandas.isna(cells[line]) else repr(cells[line])
+        found = "no value" if pandas.isna(cells[line]) else repr(cells[line])
         raise Unreadable(
             f"has {found} for {role} in line {line:,}, where a number belongs. Correct that line."
         )

@@ -6,9 +6,15 @@ from testbed.batches import Track
 from testbed.data.dataset import Part
 from testbed.data.layouts import files, gesture, shd
 from testbed.data.layouts.folders import find_part, list_part
-from testbed.data.layouts.trees import Tree
+from testbed.data.layouts.trees import ARCHIVE_SUFFIXES, Tree
 from testbed.data.settings import Reading, Task
 from testbed.data.sources import Source
+from testbed.errors import InputError
+
+
+def is_data_set(path: Path) -> bool:
+    """Rather than the file of one recording."""
+    return path.is_dir() or path.name.lower().endswith(ARCHIVE_SUFFIXES) or shd.holds_data_set(path)
 
 
 def open_source(
@@ -21,6 +27,8 @@ def open_source(
     """
     if found := shd.find(root, part):
         return shd.read(*found, part, reading.over(model), track)
+    if root.is_file() and not is_data_set(root):
+        raise InputError(f"{root} is one file, and no data set. Give a folder, or a zip or tar file of one.")
     place, has_parts = find_part(root, part)
     tree = Tree(place)
     if trials := gesture.find(tree, part):

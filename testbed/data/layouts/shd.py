@@ -31,7 +31,7 @@ COCHLEA = 700, 1
 def find(root: Path, part: Part) -> tuple[Path, bool] | None:
     """The file to read and whether it holds `part` alone, or None if `root` is no such data set."""
     if root.is_file():
-        if not FILE.fullmatch(root.name) or not holds_data_set(root):
+        if not holds_data_set(root):
             return None
         if not (own := PART_FILE.fullmatch(root.name)):
             return root, False
@@ -53,6 +53,8 @@ def find(root: Path, part: Part) -> tuple[Path, bool] | None:
 
 def holds_data_set(path: Path) -> bool:
     """Rather than one recording. A packed file is taken to, since recordings are not read packed."""
+    if not FILE.fullmatch(path.name):
+        return False
     if path.suffix.lower() in (".gz", ".zip"):
         return True
     with _open(path) as file:
