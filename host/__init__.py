@@ -9,7 +9,8 @@ from typing import Any
 # Imported on first use, so that `testbed --help` does not wait for NumPy.
 __all__ = [
     "calibrate", "doctor", "dry_run", "evaluate", "examples", "export_nir", "export_sigmf", "import_nir",
-    "inspect", "make_keys", "monitor", "node", "report", "reproduce", "resume", "sound", "sweep", "train", "virtual_pluto",
+    "inspect", "make_keys", "monitor", "node", "report", "reproduce", "resume", "sound", "sweep", "train",
+    "virtual_pluto",
 ]  # fmt: skip
 
 

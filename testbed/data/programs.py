@@ -90,8 +90,9 @@ def _read(data: Any, files: Files) -> Source:
 def _events(events: Any, number: int, files: Files) -> Chunk:
     with reading(f"Sample {number} of the data"):
         # A mapping or a data frame has a list for each column.
-        named = events if hasattr(events, "keys") else {"events": events}
-        return gather(read_arrays({str(name): np.asarray(named[name]) for name in list(named.keys())}, files))
+        names = list(events.keys() if hasattr(events, "keys") else getattr(events, "columns", ()))
+        arrays = {str(name): np.asarray(events[name]) for name in names} or {"events": np.asarray(events)}
+        return gather(read_arrays(arrays, files))
 
 
 def _refuse_random(data: Any, spool: Spool, count: int, files: Files) -> None:

@@ -95,8 +95,11 @@ class _Lists:
     """An array for each column."""
 
     def __init__(self, arrays: Mapping[str, Any]) -> None:
-        lengths = {_length(array) for name, array in arrays.items() if role_of(name)[0]}
-        if len(lengths) > 1 or None in lengths:
+        needed = {name: role for name in arrays if (role := role_of(name)[0]) and arrays[name].shape}
+        lengths = {
+            _length(arrays[name]) for name, role in needed.items() if name == role or role not in needed
+        }
+        if len(lengths) != 1 or None in lengths:
             raise Unreadable("must hold x, y, t and p as lists of numbers, all of one length.")
         self.length = lengths.pop() or 0
         self.names = [name for name, array in arrays.items() if _length(array) == self.length]

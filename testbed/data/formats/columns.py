@@ -47,7 +47,10 @@ def names_events(names: Sequence[str]) -> bool:
 
 def find_layout(names: Sequence[str], files: Files) -> Layout:
     """From the columns' names, which are "" where they have none, or else from `files.columns`."""
-    roles = [role_of(name) for name in names]
+    roles = list(map(role_of, names))
+    for place, (role, _) in enumerate(roles):
+        if role in names and role != names[place]:  # Beside t, a column called timestamp is an extra.
+            roles[place] = None, None
     known = [role for role, _ in roles if role]
     unit = next((unit for _, unit in roles if unit), None)
     # An unknown column might be the y or p that seems to be missing.

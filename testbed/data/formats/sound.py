@@ -17,6 +17,7 @@ from testbed.data.settings import Audio
 SUFFIXES = ".wav", ".flac"
 LOWEST_HZ = 50
 MEL_KNEE_HZ = 700
+FEWEST_STEP_SAMPLES = 8
 BLOCK_SAMPLES = 1 << 18
 # libsndfile reads a file that is cut off, and only notes it. A recorder that streams writes a size of ffffffff.
 CUT_OFF = re.compile(r"^data : (?!4294967295|2147483647)\d+ \(should be", re.MULTILINE)
@@ -40,6 +41,10 @@ def spikes(blocks: Iterable[np.ndarray], rate: int, audio: Audio) -> Iterator[Ch
         raise Unreadable(
             f"has {rate:,} samples a second, too few for bands up to {audio.highest_hz:,.0f} Hz. Record it faster, "
             "or train with a lower architecture.audio.highest_hz."
+        )
+    if rate * audio.step_us < FEWEST_STEP_SAMPLES * 1e6:
+        raise Unreadable(
+            f"has under {FEWEST_STEP_SAMPLES} samples in a step. Raise architecture.audio.step_us."
         )
     below_peak = audio.level_db * np.arange(audio.levels, 0, -1)
     peak = -np.inf  # On a scale that rises with the release, on which a peak keeps its value.
