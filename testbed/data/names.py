@@ -76,12 +76,14 @@ def _varying_parts(names: Sequence[str], labels: Sequence[Any]) -> dict[Any, lis
     """For each class in which more than one part of the file names varies, those parts' positions."""
     classes = defaultdict(list)
     for name, label in zip(names, labels, strict=True):
-        classes[label].append(PART.findall(_stem(name)))
+        classes[label].append(tuple(PART.findall(_stem(name))))
     varying = {
         label: [place for place, values in enumerate(zip_longest(*own)) if len(set(values)) > 1]
         for label, own in classes.items()
     }
-    return {label: places for label, places in varying.items() if len(places) > 1}
+    # Names with the same parts differ in something else, as take7.raw and take7.dat do.
+    repeating = {label for label, own in classes.items() if len(set(own)) < len(own)}
+    return {label: places for label, places in varying.items() if len(places) > 1 or label in repeating}
 
 
 def _offers(names: Sequence[str], labels: Sequence[Any], example: str, places: list[int]) -> list[Offer]:

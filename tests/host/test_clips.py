@@ -89,6 +89,14 @@ def test_a_recording_that_takes_two_parts_to_name_is_among_the_offers(tmp_path):
     assert {4, 12} <= {unseen(checked(root, pattern), NOTHING).blocks for pattern in offered(root)}
 
 
+def test_one_recording_in_two_formats_is_not_two(tmp_path):
+    (folder := tmp_path / "Train/0").mkdir(parents=True)
+    for take in range(5):
+        np.save(folder / f"take{take}", recording(take))
+        np.savez(folder / f"take{take}", events=recording(take)[::2])
+    assert unseen(checked(str(tmp_path), offered(str(tmp_path))[0]), NOTHING).blocks == 5
+
+
 def test_names_of_no_common_form_are_refused_with_offers_that_are_accepted(tmp_path):
     (folder := tmp_path / "Train/0").mkdir(parents=True)
     for seed, name in enumerate(["a", "b-1", "7", "7_x_2", "__", "3f9a77", "b-2 final"]):
