@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -107,7 +108,7 @@ def _refuse_random(data: Any, spool: Spool, count: int, files: Files) -> None:
 
 def _origins(data: Any, count: int) -> list[Origin]:
     """Of each of the `count` samples, through the wrappers that say where theirs are from."""
-    kinds = {kind.__name__ for kind in type(data).__mro__}
+    kinds = _kinds(data)
     if hasattr(data, "slice_dataset_map"):
         inner = _origins(data.dataset, len(data.dataset))
         return [inner[place]._replace(is_cut=True) for place, _ in data.slice_dataset_map]
@@ -121,19 +122,21 @@ def _origins(data: Any, count: int) -> list[Origin]:
     return [Origin(data, place) for place in range(count)]
 
 
+def _kinds(data: Any) -> set[str]:
+    return {kind.__name__ for kind in type(data).__mro__}
+
+
 def _has_trials(data: Any) -> bool:
-    """Tonic's DVSGesture lists each gesture's person and lighting, which together name its trial."""
-    return hasattr(data, "users") and hasattr(data, "lighting")
+    """Tonic's DVSGesture lists its files as `data`, each in the folder of its trial, such as user01_led."""
+    return "DVSGesture" in _kinds(data) and hasattr(data, "data")
 
 
 def _with_people(sample: Sample, origin: Origin) -> Sample:
     """With the trial and the subject that Tonic's DVSGesture and SHD keep beside their samples."""
     data, place, _ = origin
     if _has_trials(data):
-        subject = f"user{data.users[place]:0>2}"
-        return sample._replace(
-            recording=sample.recording or f"{subject}_{data.lighting[place]}", subject=subject
-        )
+        trial = Path(data.data[place]).parent.name
+        return sample._replace(recording=sample.recording or trial, subject=trial.partition("_")[0])
     speakers = getattr(data, "speaker", "")
     return sample._replace(subject=as_text(speakers[place])) if isinstance(speakers, np.ndarray) else sample
 

@@ -36,12 +36,10 @@ class Recordings:
         if (cut_us := source.reading.clips.cut_us) and isinstance(self._store, Spool):
             self._uncut = self._hashes(self._store, self._entries, self._entries, 0 * self._entries)[:, 0]
             self._store, self._entries = self._store.cut(cut_us)
-        if source.wholes and source.uncut:
-            entries, wholes = np.array(list(source.uncut.items())).T
-            distinct, firsts, each = np.unique(wholes, return_index=True, return_inverse=True)
-            self._uncut[entries] = self._hashes(source.wholes, distinct, entries[firsts], 0 * distinct)[
-                each, 0
-            ]
+        if source.wholes:
+            wholes = {place: self._uncut_hash(source.wholes, place) for place in set(source.uncut.values())}
+            for entry, place in source.uncut.items():
+                self._uncut[entry] = wholes[place]
         self.labels = _class_numbers(samples, shape)[self._entries]
         self.numbers = np.array([_number(own.name) for own in samples])[self._entries]
         self.subjects = np.array([own.subject for own in samples])[self._entries]
@@ -102,6 +100,16 @@ class Recordings:
             place = self._source.part, own.label, own.recording, _stem(own.name), clips[row]
             hashes[row, 0] = _hash("/".join(map(str, place)))
         return hashes
+
+    def _uncut_hash(self, wholes: Store, index: int) -> np.uint64:
+        """The fingerprint of a recording that a program cut. It may be of a larger sensor than its clips."""
+        hashes = []
+        for _, raw in wholes.pieces(np.array([index])):
+            pixels = input_indices(raw.pixels, self._full_size)
+            hashes.append(
+                Events(raw.pixels if pixels is None else pixels, raw.times, raw.bounds).hashes()[0, 0]
+            )
+        return np.sum(hashes, dtype=np.uint64)
 
     def _pixels(self, raw: Events, entries: np.ndarray, shape: Task) -> np.ndarray:
         if (pixels := input_indices(raw.pixels, shape)) is None:

@@ -206,6 +206,16 @@ def test_slices_of_a_training_sample_are_seen_and_those_of_another_data_set_are_
     assert pool_of(wholes(), halves).seen == 10 and pool_of(SlicedDataset(wholes(10)), halves).seen == 0
 
 
+def test_slices_may_be_shrunk_to_a_sensor_that_their_recordings_do_not_fit():
+    class Shrinking(SlicedDataset):
+        def __getitem__(self, index):
+            events, label = super().__getitem__(index)
+            return {"x": events["x"] // 2, "y": events["y"] // 2, "t": events["t"], "p": events["p"]}, label
+
+    data = open_data(ProgramData(Shrinking(wholes())), "Train", Task(width=25, height=20))
+    assert unseen(data, NOTHING).blocks == 10
+
+
 def test_slices_behind_an_unknown_wrapper_are_refused_unless_it_names_their_recordings():
     class Naming(Wrapper):
         def __getitem__(self, index):
@@ -217,7 +227,11 @@ def test_slices_behind_an_unknown_wrapper_are_refused_unless_it_names_their_reco
 
 
 def test_tonics_gestures_are_clips_of_their_trials():
-    gestures = Wrapper(wholes())
-    gestures.users, gestures.lighting = [1] * 6 + [12] * 4, ["led"] * 3 + ["lab"] * 7
+    class DVSGesture(Wrapper):
+        data = tuple(
+            f"train/{trial}/0.npy" for trial in ["user01_led", "user01_lab"] * 3 + ["user12_lab"] * 4
+        )
+
+    gestures = DVSGesture(wholes())
     data = open_data(ProgramData(gestures), "Train", TASK)
     assert unseen(data, NOTHING).blocks == 3 and data.subjects.tolist() == ["user01"] * 6 + ["user12"] * 4
