@@ -40,7 +40,7 @@ def sense(model: Model, data: str | None, frames: int, rng: np.random.Generator)
 def receive(model: Model, sent: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Decoder inputs and gains: the encoder's spikes [frame, step, antenna] in noise."""
     pulses = PULSE * np.pad(sent, ((0, 0), (0, DECODER_STEPS - ENCODER_STEPS), (0, 0)))
-    gains = rng.integers(GAIN_UNIT - 16, GAIN_UNIT + 17, (len(sent), model.shape.decoder_hidden), np.int16)
+    gains = rng.integers(GAIN_UNIT - 16, GAIN_UNIT + 17, (len(sent), model.decoder.gain_count), np.int16)
     return rng.normal(pulses, 3).round().astype(np.int16), gains
 
 

@@ -33,7 +33,7 @@ def main() -> None:
 
     camera = source.RingBuffer(data=end_to_end(sensed.dense(shape.inputs)))
     encoder = StockEncoder(model, steps)
-    link = Dense(weights=PULSE * np.eye(shape.tx_antennas, dtype=int))  # Put your own process here.
+    link = Dense(weights=PULSE * np.eye(model.split, dtype=int))  # Put your own process here.
     # The decoder resets its neurons between frames, so it must know when the first one arrives.
     arrival = encoder.delay + DENSE_DELAY
     decoder = StockDecoder(model, steps, start=arrival)
