@@ -2,6 +2,7 @@
 
 import click
 import numpy as np
+from testbed.outcomes import ALWAYS_ON
 
 from host.datasets import open_data
 from testbed.data.selection import unseen
@@ -9,10 +10,9 @@ from testbed.link.channel import NAMES, link_channel
 from testbed.live import send_live
 from testbed.networks.engine import Engine
 from testbed.networks.model import load_model
-from testbed.outcomes import ALWAYS_ON
+from testbed.path import SimRadio
 from testbed.pipeline import Pipeline
 from testbed.settings import ChannelSettings, LinkSettings
-from testbed.sim import SimRadio
 
 
 @click.command(help=__doc__)

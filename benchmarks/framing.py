@@ -14,8 +14,8 @@ from testbed.link.air import complex_noise
 from testbed.link.channel import Channel
 from testbed.link.signals import SILENT, Pulses
 from testbed.networks.settings import Architecture
+from testbed.path import SimRadio
 from testbed.settings import ChannelSettings, LinkSettings
-from testbed.sim import SimRadio
 
 REACH = SAMPLES_PER_CHIP * SPAN // 2
 TAPS = root_raised_cosine(np.arange(-REACH, REACH + 1) / SAMPLES_PER_CHIP).astype(np.float32)

@@ -14,19 +14,19 @@ from typing import NamedTuple
 import click
 import numpy as np
 from scipy.stats import binomtest
+from testbed.calibration.replay import certify, cheapest
+from testbed.outcomes import Outcomes
 
 from host.bench_file import load_config
 from host.datasets import open_data
 from testbed.batches import LARGEST_BATCH, generator, map_batches, untracked
-from testbed.calibration.replay import certify, cheapest
 from testbed.candidates import fine_grid, replay_level, replay_settings
 from testbed.data.selection import unseen
 from testbed.link.channel import link_channel
 from testbed.networks.engine import Engine
 from testbed.networks.model import load_model
-from testbed.outcomes import Outcomes
+from testbed.path import SimRadio
 from testbed.pipeline import Pipeline
-from testbed.sim import SimRadio
 from testbed.twin import Twin
 
 TWINS = {

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import click
 import numpy as np
+from host.calibration.methods import by_replay
 
 import host
 from host.bench.opening import open_bench
-from host.calibration.methods import by_replay
 from host.calibration.sending import Sender
 from host.datasets import open_data
 from host.runs.run import Run

@@ -10,6 +10,7 @@ import click
 import numpy as np
 import torch
 from snntorch_link import SnnTorchLink
+from testbed.outcomes import Thresholds
 
 from host.datasets import open_data
 from testbed.batches import LARGEST_BATCH
@@ -24,10 +25,9 @@ from testbed.networks.engine import Engine
 from testbed.networks.initial import initial_model
 from testbed.networks.model import load_model
 from testbed.networks.settings import Architecture
-from testbed.outcomes import Thresholds
+from testbed.path import SimRadio
 from testbed.pipeline import Pipeline
 from testbed.settings import ChannelSettings, LinkSettings
-from testbed.sim import SimRadio
 from testbed.twin import Twin
 
 ONE_PASS = Thresholds(sense=2, wake=0.3, decide=3)

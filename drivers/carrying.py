@@ -1,18 +1,17 @@
 """A batch of frames over any carrier of bursts."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
 from drivers.framing import Recovered, burst_slices, raw_burst
-from testbed.link.signals import Capture, digitise
+from testbed.protocols import Heard
 
 
 def carry_in_bursts(
     lanes: np.ndarray, carry: Callable[[slice], tuple[Recovered, np.ndarray]], keep_iq: bool
-) -> Capture:
-    """The capture of `lanes` [frame, lane, chip], which are overwritten with what was heard.
+) -> Heard:
+    """`lanes` [frame, lane, chip], overwritten with what was heard.
 
     `carry(frames)` sends those frames as one burst, and returns them with the samples that they came from.
     """
@@ -22,4 +21,4 @@ def carry_in_bursts(
         lanes[frames], lost[frames] = heard.lanes, heard.lost
         if keep_iq:
             raw.append(raw_burst(samples, heard))
-    return replace(digitise(lanes, lost), raw=tuple(raw))
+    return Heard(lanes, lost, tuple(raw))

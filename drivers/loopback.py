@@ -8,9 +8,7 @@ from drivers.carrying import carry_in_bursts
 from drivers.framing import SAMPLE_RATE, Impairments, Layout, Recovered, recover, synthesise
 from drivers.framing.layout import SAMPLES_PER_CHIP
 from drivers.framing.marker import BATCH_NUMBERS
-from testbed.link.air import propagate
-from testbed.link.channel import Channel
-from testbed.link.signals import Capture, Pulses
+from testbed.protocols import Heard
 
 CARRIER_HZ = 2.45e9
 MAX_PPM = 50.0  # Two radios, each within 25.
@@ -18,13 +16,14 @@ MAX_DC = 0.02  # Of full scale, in I and in Q.
 
 
 class LoopbackRadio:
-    """Meets the fading and noise that `SimRadio` would, and then two radios' timing and clock errors."""
+    """Meets two radios' timing and clock errors."""
 
-    def __init__(self, channel: Channel, keep_iq: bool = False) -> None:
-        self._channel, self._keep_iq = channel, keep_iq
+    physical = False
 
-    def exchange(self, pulses: Pulses, rng: np.random.Generator) -> Capture:
-        lanes = propagate(pulses, self._channel, rng)
+    def __init__(self, keep_iq: bool = False) -> None:
+        self._keep_iq = keep_iq
+
+    def carry(self, lanes: np.ndarray, rng: np.random.Generator) -> Heard:
         return carry_in_bursts(lanes, lambda frames: _carry(lanes[frames], rng), self._keep_iq)
 
     def describe(self) -> dict[str, Any]:

@@ -14,9 +14,8 @@ from drivers.framing import Recovered
 from drivers.framing.layout import SAMPLES_PER_CHIP
 from drivers.sides import Resend
 from testbed.errors import BenchError
-from testbed.link.air import propagate
-from testbed.link.channel import Channel
-from testbed.link.signals import Capture, Pulses
+from testbed.protocols import Heard
+from testbed.settings import ChannelSettings
 
 # Two measurements of one path differ by 0.055 dB (RMS) where the receiver's SNR is only 3 dB, and by less above.
 MAX_GAIN_CHANGE_DB = 0.25
@@ -29,7 +28,7 @@ log = logging.getLogger("testbed")
 
 
 class SampledRadio:
-    """Emulates the channel before the DAC, and measures the path's gain once, on opening.
+    """Measures the path's gain once, on opening. `channel` is what is emulated before the DAC.
 
     earlier: `describe()` from an earlier use. If the equipment and its settings are the same, that gain is
         kept. If the path has moved from it, `describe()` gains `gain_change_db`, and the caller decides.
@@ -39,9 +38,11 @@ class SampledRadio:
     returned with its losses. Were the batch dropped, resuming would send its hard frames again.
     """
 
+    physical = True
+
     def __init__(
         self,
-        channel: Channel,
+        channel: ChannelSettings,
         link: BurstLink,
         earlier: dict[str, Any] | None = None,
         note: Callable[[Resend], None] = lambda resend: None,
@@ -66,9 +67,8 @@ class SampledRadio:
         if earlier and not differences(earlier, self._bench):
             self._keep(earlier)
 
-    def exchange(self, pulses: Pulses, rng: np.random.Generator) -> Capture:
+    def carry(self, lanes: np.ndarray, rng: np.random.Generator) -> Heard:
         self.require_health()
-        lanes = propagate(pulses, self._channel, rng)
 
         def carry(frames: slice) -> tuple[Recovered, np.ndarray]:
             try:
@@ -95,7 +95,7 @@ class SampledRadio:
         heard, _ = self._link.probe()
         if trouble := diagnose(heard.health, heard.lost):
             raise BenchError(trouble)
-        snr_db, channel = pulse_snr_db(heard.health), self._channel.settings
+        snr_db, channel = pulse_snr_db(heard.health), self._channel
         assert snr_db is not None
         if channel.add_noise and snr_db < channel.snr_db + QUIET_MARGIN_DB:
             log.warning(

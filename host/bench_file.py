@@ -10,28 +10,50 @@ from pydantic import ValidationError
 
 import hw_configs
 from host.config import Config
+from host.own_parts import EQUIPMENT, OWN, gather_parts
 from testbed.data.programs import ProgramData
 from testbed.errors import InputError
 from testbed.link.channel import NAMES as CHANNEL_NAMES
 from testbed.networks.model import SHIPPED as SHIPPED_MODELS
-from testbed.networks.model import load_model
+from testbed.networks.model import Model, load_model
+from testbed.settings import ChannelSettings, Settings
 
 CHANNEL_TABLES = ("channel", "twin_channel")
+NAMED_TABLES = (*CHANNEL_TABLES, "link")  # A name alone may stand for these.
 SENSOR_SETTINGS = {"frame_steps", "signal_steps", "noise_rate"}
 MAX_FILE_BYTES = 1 << 20
 
 
-def load_config(bench: str | Path | None, options: dict[str, Any]) -> Config:
-    """The settings of a shipped bench or a bench file, overridden by the `options` that are not None."""
-    return override({} if bench is None else read_bench(bench), options)
+def load_config(bench: str | Path | Config | None, options: dict[str, Any]) -> Config:
+    """The settings of a shipped bench, a bench file or a `Config`, overridden by the `options` that are not None."""
+    if isinstance(bench, Config):
+        return override(
+            {name: _as_table(value) for name, value in bench if name in bench.model_fields_set}, options
+        )
+    if bench is None:
+        return override({}, options)
+    return override(read_bench(bench), options, folder=Path(bench).parent)
 
 
-def override(settings: dict[str, Any], options: dict[str, Any]) -> Config:
-    """`settings` with `options` laid over them, key by key within a table."""
-    merged, data = dict(settings), options.get("data")
-    if not isinstance(data, str | Path | ProgramData | None):
-        options = options | {"data": ProgramData(data)}
-    for key, value in anchored({k: v for k, v in options.items() if v is not None}, Path.cwd()).items():
+def override(
+    settings: dict[str, Any], options: dict[str, Any], stored: bool = False, folder: Path = Path()
+) -> Config:
+    """`settings` with `options` laid over them, key by key within a table.
+
+    The parts that `settings` name are loaded from `folder`, unless they are a run's `stored` ones.
+    """
+    merged = dict(settings) if stored else gather_parts(settings, folder, {})
+    options = {name: _as_table(value) for name, value in options.items() if value is not None}
+    options = anchored(gather_parts(options, Path(), merged.get("parts", {}) if stored else {}), Path.cwd())
+    if not isinstance(data := options.get("data"), str | ProgramData | None):
+        options["data"] = ProgramData(data)
+    if (snr := options.pop("snr", None)) is not None:
+        options["channel"] = options.get("channel", {}) | {"snr_db": snr}
+    if stored and (name := options.get("channel", {}).get("name")):
+        merged["channel"] = _renamed(merged["channel"], name)
+    for role in EQUIPMENT.keys() & options.keys():
+        merged["parts"] = {own: part for own, part in merged.get("parts", {}).items() if own != role}
+    for key, value in options.items():
         both_tables = isinstance(value, dict) and isinstance(merged.get(key), dict)
         merged[key] = merged[key] | value if both_tables else value
     if isinstance(link := merged.get("link", {}), dict) and not link.keys() >= SENSOR_SETTINGS:
@@ -44,14 +66,35 @@ def override(settings: dict[str, Any], options: dict[str, Any]) -> Config:
         raise InputError(
             f"A URI names a Pluto, but the radio is {config.radio}. Add --radio pluto, or leave it out."
         )
+    for role in EQUIPMENT:
+        if getattr(config, role) == OWN and role not in config.parts:
+            raise InputError(f"Name your own {role}, as FILE.py:Name or module:Name.")
+    if snr is not None and not config.channel.add_noise:
+        raise InputError(
+            "This bench adds no noise, so --snr has none to set. Change its gains, or use --attenuate."
+        )
     return config
+
+
+def _as_table(value: Any) -> Any:
+    """A group of settings means what the dict of its given keys would."""
+    return value.model_dump(exclude_unset=True) if isinstance(value, Settings) else value
+
+
+def _renamed(channel: dict[str, Any], name: str) -> dict[str, Any]:
+    """A stored channel, without the defaults that came with a name other than this one."""
+    before = ChannelSettings(name=channel["name"])
+    defaults = {key: getattr(before, key) for key in ("paths", "scale_links")} if name != before.name else {}
+    return {key: value for key, value in channel.items() if (key, value) not in defaults.items()}
 
 
 def _as_trained(model: Any) -> dict[str, Any]:
     """What the sensor showed a model of the user's own in training."""
-    if not isinstance(model, str) or model in SHIPPED_MODELS or not Path(model).is_file():
+    if isinstance(model, str) and model not in SHIPPED_MODELS and Path(model).is_file():
+        model = load_model(model)
+    if not isinstance(model, Model):
         return {}
-    trained = load_model(model).header.training.get("link", {})
+    trained = model.header.training.get("link", {})
     return {name: trained[name] for name in SENSOR_SETTINGS & trained.keys()}
 
 
@@ -82,7 +125,7 @@ def read_bench(bench: str | Path) -> dict[str, Any]:
 
 
 def anchored(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """`settings` with paths made absolute from `folder`, and a channel's name expanded to its table."""
+    """`settings` with paths made absolute from `folder`, and a name expanded to its table."""
 
     def anchor(value: Any, names: Any = ()) -> Any:
         if not isinstance(value, str | Path) or not value:
@@ -97,9 +140,11 @@ def anchored(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
             settings[key] = anchor(settings[key], names)
     if isinstance(nodes := settings.get("nodes"), dict) and "keys" in nodes:
         settings["nodes"] = nodes | {"keys": anchor(nodes["keys"])}
-    for key in settings.keys() & CHANNEL_TABLES:
-        table = {"name": settings[key]} if isinstance(settings[key], str | Path) else settings[key]
-        if isinstance(table, dict) and "name" in table:
+    for key in settings.keys() & NAMED_TABLES:
+        settings[key] = table = (
+            {"name": settings[key]} if isinstance(settings[key], str | Path) else settings[key]
+        )
+        if key in CHANNEL_TABLES and isinstance(table, dict) and "name" in table:
             settings[key] = table | {"name": anchor(table["name"], CHANNEL_NAMES)}
     return settings
 
@@ -110,7 +155,7 @@ def setting_names(group: Any = Config, prefix: str = "") -> list[str]:
     for name, field in group.model_fields.items():
         names.append(prefix + name)
         for kind in (field.annotation, *get_args(field.annotation)):
-            if hasattr(kind, "model_fields"):
+            if hasattr(kind, "model_fields") and name != "parts":
                 names += setting_names(kind, f"{prefix}{name}.")
     return names
 

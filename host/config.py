@@ -10,23 +10,38 @@ from drivers.pluto.settings import PlutoSettings, Uri
 from drivers.virtual_pluto.settings import VirtualSettings
 from host.bench.npus import LoihiSettings, NpuName
 from host.nodes.settings import SIDES, NodeSettings
+from testbed.calibration.goals import PromiseSettings
 from testbed.data.programs import ProgramData
 from testbed.data.settings import Clips, Files, Reading
+from testbed.networks.model import Model
 from testbed.networks.settings import Architecture, TrainingSettings
+from testbed.parts import Part
+from testbed.provenance import PartRecord
 from testbed.settings import ChannelSettings, LinkSettings, Settings
 
 DEFAULT_SAMPLES = {"paper": 6_000, "replay": 2_000}
-# `paper` keeps the paper's receiver, which is what `LinkSettings` describes.
-REPLAY_RECEIVER = {"wake_steps": 6, "combine_paths": True, "sleep_again": True, "stop_early": True}
 # Their receivers have noise of their own, and their path has a gain to measure.
 SAMPLED_RADIOS = "virtual-pluto", "pluto", "gnuradio"
 
-RadioName = Literal["loopback", "sim", "virtual-pluto", "pluto", "gnuradio"]
-# A program's samples are not stored, so a run holds this in their place.
+RadioName = Literal["loopback", "sim", "virtual-pluto", "pluto", "gnuradio", "own"]
+# A program's samples or model have no path, so a run holds this in its place.
 GIVEN_DATA = "<given by a program>"
 Data = Annotated[
     Annotated[str, Field(min_length=1)] | InstanceOf[ProgramData],
     PlainSerializer(lambda data: data if isinstance(data, str) else GIVEN_DATA),
+]
+
+
+GivenModel = Annotated[
+    Annotated[str, Field(min_length=1)] | InstanceOf[Model],
+    PlainSerializer(lambda model: model if isinstance(model, str) else GIVEN_DATA),
+]
+# A run keeps only the record of a part.
+OwnPart = Annotated[
+    InstanceOf[Part] | PartRecord,
+    PlainSerializer(
+        lambda part: (part if isinstance(part, PartRecord) else PartRecord.of(part)).model_dump()
+    ),
 ]
 
 
@@ -49,7 +64,7 @@ class Config(Settings):
     resends: int = Field(RESENDS, ge=0, le=20, description="Of one burst, after faults of the transport")
     keep_iq: bool = Field(False, description="Store the receiver's samples, for `testbed export`")
     npu: NpuName = Field("auto", description="What runs the spiking networks")
-    model: str = Field("nmnist", min_length=1, description="A shipped model's name, or a file")
+    model: GivenModel = Field("nmnist", description="A shipped model's name, or a file")
     data: Data | None = Field(
         None, description="A data set's folder or zip file; without it, the embedded digits"
     )
@@ -63,7 +78,9 @@ class Config(Settings):
     seed: int = Field(0, ge=0, lt=1 << 63, description="Seed of everything that is emulated or drawn")
     clips: Clips = Clips()
     files: Files = Files()
+    promise: PromiseSettings = PromiseSettings()
     link: LinkSettings = LinkSettings()
+    parts: dict[str, OwnPart] = Field({}, description="Parts of your own, by their role")
     channel: ChannelSettings = ChannelSettings()
     twin_channel: ChannelSettings = ChannelSettings()
     pluto: PlutoSettings = PlutoSettings()
@@ -82,7 +99,7 @@ class Config(Settings):
     @model_validator(mode="before")
     @classmethod
     def _dependent_defaults(cls, given: dict[str, Any]) -> dict[str, Any]:
-        """The method chooses the receiver. The twin follows the real channel, but with another profile.
+        """The method chooses the link. The twin follows the real channel, but with another profile.
 
         A URI, or a node for a side, chooses the Pluto. Where a room is the channel, no noise is added unless
         an SNR is asked for.
@@ -92,8 +109,8 @@ class Config(Settings):
         if given.get("uri") or given.get("rx_uri") or on_nodes:
             given = {"radio": "pluto"} | given
         link, real, twin = (given.get(table, {}) for table in ("link", "channel", "twin_channel"))
-        if isinstance(link, dict) and given.get("method") != "paper":
-            given = given | {"link": REPLAY_RECEIVER | link}
+        if isinstance(link, dict) and given.get("method") == "paper":
+            given = given | {"link": {"name": "paper"} | link}
         if isinstance(real, dict) and isinstance(twin, dict):
             other = "tdl-a" if real.get("name") == "tdl-c" else "tdl-c"
             given = given | {"twin_channel": real | {"name": other, "add_noise": True} | twin}

@@ -6,16 +6,18 @@ import numpy as np
 
 from host.config import Config
 from host.runs.records import Plan
-from host.wording import count_samples, some_of
+from host.wording import EXPLORATION, count_samples, some_of
 from testbed.link.channel import NAMES
 from testbed.networks.model import Model
+from testbed.provenance import PartRecord
 from testbed.settings import ChannelSettings
+from testbed.table import Table
 
 
-def describe_link(channel: ChannelSettings, radio: dict[str, Any]) -> str:
+def describe_link(channel: ChannelSettings, radio: dict[str, Any], level_db: float = 0.0) -> str:
     """The link, beginning with whether its fading was emulated. `radio` is the radio's own description."""
     noise = f"noise added for {channel.snr_db:g} dB SNR" if channel.add_noise else "no noise added"
-    carried = f"The chips were carried by {radio['carrier']}."
+    carried = f"The chips were carried by {radio.get('carrier', 'a radio of your own')}."
     if (own_db := radio.get("receiver_snr_db")) is not None:
         lead = (
             "The receiver's own noise came on top, and alone"
@@ -23,21 +25,38 @@ def describe_link(channel: ChannelSettings, radio: dict[str, Any]) -> str:
             else "The SNR came from the receiver's own noise, which"
         )
         carried += f" {lead} gave {own_db:.0f} dB when the bench was set up."
+    if level_db:
+        moved = "raised" if level_db > 0 else "weakened"
+        carried += f" The signal was then {moved} by {abs(level_db):g} dB, and not the noise."
     if change_db := radio.get("gain_change_db"):
         carried += f" The path's gain has changed by {change_db:+.1f} dB since it was calibrated."
     if channel.name == "none":
         return f"No fading was emulated, {'only' if channel.add_noise else 'and'} {noise}. {carried}"
     source = channel.name if channel.name in NAMES else f"the responses in {channel.name}"
     paths = "all paths" if channel.paths == "all" else f"up to {channel.paths} paths"
+    if not channel.name.startswith("tdl-"):
+        paths += (
+            ", each link scaled to unit power"
+            if channel.scale_links
+            else ", with the SNR that of the median link"
+        )
     return (
         f"The fading was emulated: {source}, {paths}, drawn afresh for every frame, with {noise}. {carried}"
     )
 
 
 def describe_scope(
-    config: Config, radio: dict[str, Any], plan: Plan, model: Model, labels: np.ndarray, shared: bool
+    config: Config,
+    radio: dict[str, Any],
+    plan: Plan,
+    model: Model,
+    rows: Table,
+    shared: bool,
+    certified: bool,
 ) -> str:
-    """The link, what the promise extends to, and what it does not. `labels` are those of the samples that were sent."""
+    """The link, what the promise extends to, and whatever could void it. `rows` are the frames that were sent."""
+    if not certified:
+        return describe_link(config.channel, radio)
     if config.channel.name == "none":
         channels = "the channel states met while calibrating, and no others"
     elif config.channel.name.startswith("tdl-"):
@@ -47,16 +66,11 @@ def describe_scope(
     if config.channel.name != "none" and "path_gain" in radio:
         channels += ", over the path between the radios as it was while calibrating"
     sent = count_samples(plan.samples, plan.blocks, plan.data)
-    unit = (
-        "frames"
-        if plan.blocks == plan.samples
-        else "recordings, each counted once by the mean over its clips"
-    )
     scope = (
-        f"{describe_link(config.channel, radio)} The promise covers {channels}, at that SNR, with this model "
-        f"and these link settings, for independent samples like the {sent} that were sent. "
-        f"It holds on average over {unit}, not for each class or each channel."
+        f"{describe_link(config.channel, radio)} The promise covers {channels}, with this model and these link "
+        f"settings, for independent samples like the {sent} that were sent."
     )
+    labels = set(rows["label"].tolist())
     if absent := [name for label, name in enumerate(model.shape.class_list) if label not in labels]:
         scope += f" No sample of class {some_of(absent)} was sent, so it does not cover data that has any."
     met, trained = plan.left_out["trained_on"], model.header.training.get("samples", 0)
@@ -70,9 +84,46 @@ def describe_scope(
             " Whatever the flowgraph did, emulated or real, is counted here as the path and the receiver's own "
             "noise. The testbed cannot read its blocks or settings, and the promise lapses if they change."
         )
+    if plan.explores:
+        scope += f" {EXPLORATION} The captures are those of {plan.explores.run}."
     if shared:
         scope += (
             " This certificate shares its captures with the run's first. Each is valid on its own, and γ may be "
             "chosen freely, but the promise is void if α was chosen by comparing them."
         )
     return scope
+
+
+def describe_conditions(config: Config, plan: Plan, rows: Table, seconds: float) -> dict[str, str]:
+    """The small print of a certificate, by subject. `seconds` run from the first frame to the last."""
+    levels, silent = np.unique(rows["level_db"]), ~rows["signal"]
+    unit = (
+        "frames"
+        if plan.blocks == plan.samples
+        else "recordings, each counted once by the mean over its clips"
+    )
+    listed = ", ".join(f"{level:+.3g}" if level else "0" for level in levels)
+    conditions = {
+        "Averages": f"Each promise holds on average over {unit}, and not for each channel.",
+        "Levels": f"Tested at {listed} dB from the nominal level, and not between."
+        if len(levels) > 1
+        else "Tested at the nominal level only. A signal 1 dB weaker can break the promise.",
+        "Receiver": config.link.caveat(),
+    }
+    if silent.any():
+        lost = np.count_nonzero(rows["lost"] & silent)
+        conditions["Silence"] = (
+            f"{np.count_nonzero(silent):,} frames held only the sensor's background."
+            + f" The radio lost {lost:,} of them, which the promise on phantoms leaves out." * bool(lost)
+            + f" The thresholds were chosen for {config.promise.events_per_hour:g} events an hour."
+        )
+    if plan.in_bursts:
+        blocks = len(np.unique(rows["block"]))
+        conditions["Bursts"] = (
+            f"The frames were tested in {blocks:,} blocks, over {seconds:,.0f} s. Interference or drift that is "
+            "slower than that was not tested."
+        )
+    if config.parts:
+        records = config.model_dump()["parts"].items()
+        conditions["Own parts"] = "; ".join(f"{role}: {PartRecord(**own)}" for role, own in records) + "."
+    return {subject: text for subject, text in conditions.items() if text}

@@ -9,5 +9,9 @@ class InputError(Error):
     """A setting, file or data set cannot be used."""
 
 
+class TooFewSamples(InputError):
+    """No outcome on air could pass the test."""
+
+
 class BenchError(Error):
     """A radio, an NPU or the disk failed."""

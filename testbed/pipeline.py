@@ -1,40 +1,39 @@
-"""The one way through the link. The twin and every bench are this pipeline with other parts plugged in."""
+"""The one way through the link. The twin and every bench are this pipeline, with other equipment plugged in."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from testbed.data.events import Events
-from testbed.link.decision import count_spikes, log_loss
-from testbed.link.gating import NOT_FOUND, Gate, gate, implied_pilots, judge_wake_ups
-from testbed.link.pilots import pilot_trace
-from testbed.link.sensing import cusum, observe, start_steps
-from testbed.link.signals import Capture, Pulses
-from testbed.link.wake_up import wake_trace
-from testbed.link.waveform import data_steps, modulate
-from testbed.networks.equalisers import equaliser_of
-from testbed.networks.hypernetwork import Rake
-from testbed.networks.model import Model
-from testbed.outcomes import Outcomes, Thresholds
-from testbed.protocols import Npu, Radio
-from testbed.settings import LinkSettings
+from testbed.data.dataset import Dataset
+from testbed.link.decision import sum_steps
+from testbed.link.sensing import Scene
+from testbed.link.signals import Capture
+from testbed.links import Link
+from testbed.parts import NOT_FOUND, Acquired, Part
+from testbed.path import RadioPath
+from testbed.protocols import Npu
+from testbed.table import Table
+from testbed.thresholds import Grid, Thresholds
 
 FIRST_LOOK = 12  # Steps of data.
 
 
 class Example(NamedTuple):
-    """One sample from sensor to capture, for drawing: the batch's first that every λs sent and no radio lost.
+    """One frame from sensor to capture, for drawing: the batch's first nominal one that was sent and not lost.
 
-    sample: int64 [], its place in the batch, which is 0 if there is no such sample.
-    counts: int64 [step], the sensor's active inputs.
-    frames: int64 [λs], which of `pulses`, `chips` and `lost` each λs sent.
+    row: int64 [], its place in the batch, which is 0 if there is no such frame.
+    counts, statistic: [step], the sensor's active inputs and the trigger's trace.
+    start: int64 [], the step at which the trigger fired.
+    pulses: what the modulator sent. chips, lost: its capture, as a batch of one.
     """
 
-    sample: np.ndarray
+    row: np.ndarray
     counts: np.ndarray
-    frames: np.ndarray
+    statistic: np.ndarray
+    start: np.ndarray
     pulses: np.ndarray
     chips: np.ndarray
     lost: np.ndarray
@@ -42,127 +41,205 @@ class Example(NamedTuple):
 
 @dataclass(frozen=True)
 class Transmission:
-    """A batch of samples, each sent once for every distinct step at which some λs starts it.
+    """A batch of rows, each sent once for every distinct way in which some setting of the sensor sends it.
 
-    starts: int64 [frame], that step, or the frame's length if the sensor never fired.
-    frames: int64 [λs, sample], the frame of `capture` that each λs sent.
+    starts: int64 [frame], the step at which the trigger fired, or the frame's length if it never did.
+    frames: int64 [sensor setting, row], the frame of `capture` that each setting sent.
+    onsets: int64 [row], the step at which the signal began.
     """
 
     capture: Capture
     starts: np.ndarray
     frames: np.ndarray
+    onsets: np.ndarray
     example: Example | None = None
 
 
 @dataclass(frozen=True)
 class Reception:
-    """What a capture gives at every λw and λe. Thresholds that find the same pilots share one decoding.
+    """What a capture gives at every setting of a grid. Settings that find the same pilots share one decoding.
 
-    decodings: int64 [λw, frame], which decoding each receiver ended with.
-    scores: float64 [λe, decoding, class].
-    listening: int64 [λe, decoding], steps from the first pilot until the receiver switched off.
+    acquired: each field is [receiver setting, frame].
+    decodings: int64 [receiver setting, frame], which decoding each receiver ended with.
+    scores: float64 [decision setting, decoding, class].
+    listening: [decision setting, decoding], steps from the first pilot until the receiver switched off.
     """
 
-    gate: Gate
+    acquired: Acquired
     decodings: np.ndarray
     scores: np.ndarray
     listening: np.ndarray
 
 
 class Pipeline:
-    """A model on an NPU, with the frame's timing and the receiver's habits."""
+    """A link on an NPU, whose sensor watches a `scene`."""
 
-    def __init__(self, model: Model, link: LinkSettings, npu: Npu) -> None:
-        self.model, self.link, self._npu = model, link, npu
-        self.hypernetwork: Any = equaliser_of(model)
-        self._data_steps = data_steps(model.shape, link)
+    def __init__(self, link: Link, npu: Npu, scene: Scene | None = None) -> None:
+        self.link, self._npu = link, npu
+        self._scene = scene or Scene(link.model.shape, link.settings)
 
     def transmit(
-        self, events: Events, sense: np.ndarray, radio: Radio, rng: np.random.Generator
+        self,
+        data: Dataset,
+        indices: np.ndarray,
+        rows: Table,
+        sensor: Sequence[Thresholds],
+        path: RadioPath,
+        rng: np.random.Generator,
     ) -> Transmission:
-        """Sense, encode, modulate and send `events` for each λs in `sense`; -∞ bypasses the detector."""
-        shape, link = self.model.shape, self.link
-        sensed = observe(events, shape, link, rng)
-        counts = sensed.counts()
-        samples, starts, frames = _distinct(start_steps(self.change_statistic(counts), sense))
-        spikes = self._npu.encode(sensed.windows(samples, starts, self._data_steps))
-        pulses = modulate(spikes, starts, self.model.hops, shape, link)
-        capture = radio.exchange(pulses, rng)
-        return Transmission(capture, starts, frames, _example(counts, pulses, capture, starts, frames))
+        """Sense, encode, modulate and send `rows`, whose samples are `indices` of `data`, for each `sensor` setting."""
+        trigger, modulator, steps = self.link.trigger, self.link.modulator, self.link.settings.frame_steps
+        events = data.read(indices[rows["sample"][rows["signal"]]])
+        lead_in, sensed, onsets = self._scene.observe(events, rows["signal"], trigger.lead_in, rng)
+        trace, _ = trigger.measure(sensed, trigger.measure(lead_in, None)[1] if trigger.lead_in else None)
 
-    def change_statistic(self, counts: np.ndarray) -> np.ndarray:
-        """The sensor's CUSUM, float64 [frame, step], from its active inputs [frame, step]."""
-        return cusum(counts, self.model.shape.inputs, self.link.noise_rate, self.model.header.signal_rate)
+        sent_as = np.empty((len(sensor), len(rows)), np.int64)
+        sent: list[tuple[np.ndarray, np.ndarray, Any]] = []
+        for own, members in _by_own_thresholds(modulator, sensor):
+            fired = [_first(trigger.alarms(trace, sensor[member]), len(rows), steps) for member in members]
+            own_rows, starts, frames = _distinct(np.array(fired))
+            spikes = self._npu.encode(modulator.window(sensed, own_rows, starts))
+            sent_as[members] = frames + sum(len(earlier[0]) for earlier in sent)
+            sent.append((own_rows, starts, modulator.modulate(spikes, starts, **own)))
+        frame_rows, starts = (np.concatenate([one[field] for one in sent]) for field in (0, 1))
+        signals = [signal for *_, signal in sent]
+        heard = path.send(signals, rows["level_db"][frame_rows], rows["block"][frame_rows], rng)
+        capture = Capture(self.link.demodulator.digitise(heard.lanes), heard.lost, heard.raw)
 
-    def traces(self, chips: np.ndarray, lowest_wake: float = -np.inf) -> tuple[np.ndarray, np.ndarray]:
-        """The wake-up correlator and the pilot detector, each float64 [frame, step], from a capture's `chips`.
+        row = np.argmax(((starts < steps) & ~capture.lost)[sent_as[0]] & rows["nominal"])
+        frame = sent_as[0, row]
+        drawn = sensed.counts()[row], trace[row], starts[frame], signals[0].chips[frame]
+        example = Example(np.array(row), *drawn, capture.chips[[frame]], capture.lost[[frame]])
+        return Transmission(capture, starts, sent_as, onsets, example)
 
-        The second is filled in at least wherever a λw of `lowest_wake` or more would read it.
-        """
-        shape = self.model.shape
-        wake = wake_trace(chips, shape, self.link)
-        wanted = implied_pilots(wake, lowest_wake, shape.pilot_steps, self.link)
-        return wake, pilot_trace(chips, self.model.hops, shape, wanted)
-
-    def decode(self, chips: np.ndarray, rake: Rake, limit: int) -> np.ndarray:
-        """Output spikes, bool [frame, step, class], for up to `limit` steps of data after the pilots."""
-        return self._npu.decode(*self.hypernetwork.decoder_inputs(chips, rake, limit))
-
-    def receive(self, capture: Capture, wake: np.ndarray, stop: np.ndarray) -> Reception:
-        """Wake, decode and score `capture` for each λw in `wake` and each ascending λe in `stop`."""
-        shape, link, chips = self.model.shape, self.link, capture.chips
-        gated = gate(*self.traces(chips, wake.min()), wake, shape.pilot_steps, link)
+    def receive(self, capture: Capture, grid: Grid) -> Reception:
+        """Wake, decode and score `capture` at each of the grid's receiver and decision settings."""
+        wake_up, demodulator, chips = self.link.wake_up, self.link.demodulator, capture.chips
+        trace, _ = wake_up.measure(chips[:, 0], None)
+        alarms = [wake_up.alarms(trace, setting) for setting in grid.receiver]
+        always_on = any(own is None for own in alarms)
+        searched = demodulator.search(chips, None if always_on else np.any(np.array(alarms), axis=0))
+        each = [
+            demodulator.acquire(searched, own, **demodulator.own(setting))
+            for own, setting in zip(alarms, grid.receiver, strict=True)
+        ]
+        acquired = Acquired(*map(np.array, zip(*each, strict=True)))
         # Nothing is known of a lost frame, so it is charged the most that it could have cost.
-        gated.pilots[:, capture.lost], gated.idle[:, capture.lost] = NOT_FOUND, link.frame_steps
+        acquired.found[:, capture.lost] = NOT_FOUND
+        acquired.idle[:, capture.lost] = self.link.settings.frame_steps
 
-        frames, pilots, decodings = _distinct(gated.pilots)
-        found = pilots != NOT_FOUND
-        lengths = found * (link.frame_steps - shape.pilot_steps - pilots)
-        # Without pilots the decoder gets the default scale factors, under which it stays silent.
-        counts = np.zeros((len(stop), len(frames), shape.classes), np.int16)
-        steps, undecided = np.zeros(counts.shape[:2], np.int64), np.flatnonzero(found)
-        rake = self.hypernetwork.rake(chips, frames[found], pilots[found])
-        # Most frames stop early, so only those that have not are decoded to the end.
-        for limit in (FIRST_LOOK, link.frame_steps) if 2 * stop[-1] <= FIRST_LOOK else (link.frame_steps,):
-            spikes = self.decode(chips, rake, limit)
-            seen = np.minimum(lengths[undecided], limit)
-            counts[:, undecided], steps[:, undecided] = count_spikes(spikes, seen, stop)
-            if not (going_on := steps[-1, undecided] == limit).any():
-                break
-            undecided, rake = undecided[going_on], rake.only(going_on)
-        scores = log_loss(counts)
-        scores[:, capture.lost[frames]] = np.nan
-        return Reception(gated, decodings, scores, steps + found * shape.pilot_steps)
+        decodings, scores, listening = np.empty_like(acquired.found), list[np.ndarray](), []
+        for own, members in _by_own_thresholds(demodulator, grid.receiver):
+            frames, found, places = _distinct(acquired.found[members])
+            decodings[members] = places + sum(earlier.shape[1] for earlier in scores)
+            counts, steps = self._count(chips, frames, found, own, grid.decision)
+            heard = found != NOT_FOUND
+            scores.append(self._score(counts, steps, grid.decision))
+            scores[-1][:, capture.lost[frames] | ~(heard | demodulator.answers_asleep)] = np.nan
+            listening.append(steps + heard * demodulator.pilot_steps())
+        return Reception(acquired, decodings, np.concatenate(scores, 1), np.concatenate(listening, 1))
 
-    def replay(self, sent: Transmission, settings: Sequence[Thresholds]) -> list[Outcomes]:
-        """What a live receiver would have made of `sent` with each setting, one per λs of `sent`."""
-        wake, wake_rows = np.unique([setting.wake for setting in settings], return_inverse=True)
-        stop, stop_rows = np.unique([setting.stop for setting in settings], return_inverse=True)
-        heard = self.receive(sent.capture, wake, stop)
-        frames, w, e = sent.frames, wake_rows[:, None], stop_rows[:, None]
-        own, (fired, pilots, idle) = heard.decodings[w, frames], (field[w, frames] for field in heard.gate)
-        wake_ups = judge_wake_ups(sent.starts[frames], fired, pilots, self.link)
-        return list(map(Outcomes, heard.scores[e, own], idle + heard.listening[e, own], wake_ups))
+    def decode(self, chips: np.ndarray, tuned: Any, steps: int, own: dict[str, float]) -> np.ndarray:
+        """The decoder's output [frame, step, class], for up to `steps` of data after the pilots."""
+        return self._npu.decode(*self.link.demodulator.demodulate(chips, tuned, steps, **own))
+
+    def replay(self, sent: Transmission, rows: Table, settings: Sequence[Thresholds]) -> list[Table]:
+        """What a live receiver would have made of `sent` with each setting.
+
+        `sent` has the sensor settings of `link.grid_of(settings)`.
+        """
+        grid = self.link.grid_of(settings)
+        heard = self.receive(sent.capture, grid)
+        return [tabulate(self.link, rows, sent, heard, grid.place(one), one) for one in settings]
 
     def live(
-        self, events: Events, thresholds: Thresholds, radio: Radio, rng: np.random.Generator
-    ) -> Outcomes:
-        """Send each recording once, and receive it with `thresholds` applied."""
-        return self.replay(self.transmit(events, np.array([thresholds.sense]), radio, rng), [thresholds])[0]
+        self,
+        data: Dataset,
+        indices: np.ndarray,
+        rows: Table,
+        setting: Thresholds,
+        path: RadioPath,
+        rng: np.random.Generator,
+    ) -> Table:
+        """Send each row once, and receive it with `setting` applied."""
+        return self.replay(self.transmit(data, indices, rows, [setting], path, rng), rows, [setting])[0]
+
+    def _count(
+        self,
+        chips: np.ndarray,
+        frames: np.ndarray,
+        found: np.ndarray,
+        own: dict[str, float],
+        decision: Sequence[Thresholds],
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Equation (19) for each setting: float32 [setting, frame, class], and the steps that it took."""
+        demodulator, rule = self.link.demodulator, self.link.stop_rule
+        counts = np.zeros((len(decision), len(frames), self.link.model.shape.classes), np.float32)
+        steps, going = np.zeros(counts.shape[:2], np.int64), np.flatnonzero(found != NOT_FOUND)
+        if not len(going):
+            return counts, steps
+        lengths = demodulator.data_steps(found[going])
+        tuned = demodulator.tune(chips, frames[going], found[going], **own)
+        # Most frames stop early, so only those that have not are decoded to the end.
+        stays_on = any(set(rule.own(setting).values()) == {math.inf} for setting in decision)
+        for limit in (FIRST_LOOK,) * (not stays_on) + (self.link.settings.frame_steps,):
+            spikes = self.decode(chips, tuned, limit, own)
+            trace, _ = rule.measure(spikes, None)
+            fired = np.array([_first(rule.alarms(trace, one), len(going), limit) for one in decision])
+            steps[:, going] = used = np.minimum(fired + 1, np.minimum(lengths, spikes.shape[1]))
+            counts[:, going] = sum_steps(spikes, used)
+            if not (undecided := (fired == limit).any(axis=0) & (lengths > limit)).any():
+                break
+            going, lengths, tuned = going[undecided], lengths[undecided], tuned.only(undecided)
+        return counts, steps
+
+    def _score(self, counts: np.ndarray, steps: np.ndarray, decision: Sequence[Thresholds]) -> np.ndarray:
+        score, scores = self.link.score, np.empty(counts.shape)
+        for row, setting in enumerate(decision):
+            scores[row] = score.scores(counts[row], steps[row], **score.own(setting))
+        return scores
 
 
-def _example(
-    counts: np.ndarray, pulses: Pulses, capture: Capture, starts: np.ndarray, frames: np.ndarray
-) -> Example:
-    sample = np.argmax(((starts < counts.shape[1]) & ~capture.lost)[frames].all(axis=0))
-    own, rows = np.unique(frames[:, sample], return_inverse=True)
-    return Example(
-        np.array(sample), counts[sample], rows, pulses.chips[own], capture.chips[own], capture.lost[own]
-    )
+def tabulate(
+    link: Link, rows: Table, sent: Transmission, heard: Reception, place: Sequence[int], setting: Thresholds
+) -> Table:
+    """`rows` with the measured columns of `setting`, which lies at `place` on the grid that was received."""
+    frames, receiver, decision = sent.frames[place[0]], place[1], place[2]
+    acquired = Acquired(*(field[receiver, frames] for field in heard.acquired))
+    starts, decodings = sent.starts[frames], heard.decodings[receiver, frames]
+    listening, found = heard.listening[decision, decodings], acquired.found != NOT_FOUND
+    answered = link.modulator.answered(starts, acquired.found + listening, setting)
+    measured = {
+        "scores": heard.scores[decision, decodings],
+        "energy": np.minimum(acquired.idle + listening, link.settings.frame_steps),
+        "latency": np.where(found, answered - sent.onsets, np.nan),
+        "heard": found,
+        "lost": sent.capture.lost[frames],
+        "wake_ups": link.modulator.judge(starts, acquired),
+    }
+    return Table(rows.columns | measured, setting["decide"])
+
+
+def _first(alarms: np.ndarray | None, frames: int, never: int) -> np.ndarray:
+    """int64 [frame]: the first alarm's step, or `never`. A detector that is bypassed fires at once."""
+    if alarms is None:
+        return np.zeros(frames, np.int64)
+    first = alarms.argmax(axis=1)
+    return np.where(alarms[np.arange(frames), first], first, never)
+
+
+def _by_own_thresholds(
+    part: Part, settings: Sequence[Thresholds]
+) -> list[tuple[dict[str, float], list[int]]]:
+    """Each distinct setting of `part`, and the positions of the `settings` that have it."""
+    groups: dict[Thresholds, list[int]] = {}
+    for position, setting in enumerate(settings):
+        groups.setdefault(Thresholds(part.own(setting)), []).append(position)
+    return [(dict(own), members) for own, members in groups.items()]
 
 
 def _distinct(steps: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The distinct (column, step) pairs of `steps` [threshold, column], and each entry's pair."""
+    """The distinct (column, step) pairs of `steps` [setting, column], and each entry's pair."""
     span = steps.max(initial=0) + 2
     pairs, inverse = np.unique(np.arange(steps.shape[1]) * span + steps + 1, return_inverse=True)
     return pairs // span, pairs % span - 1, inverse.reshape(steps.shape)

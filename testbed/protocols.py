@@ -3,24 +3,45 @@
 Both are called from several threads, a batch to a thread; an implementation locks what it must.
 """
 
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
 from testbed.data.events import SpikeTrains
-from testbed.link.signals import Capture, Pulses
+from testbed.link.signals import RawBurst
 
 
+class Heard(NamedTuple):
+    """lanes: as they were given, after the radio. lost: bool [frame], frames that it could not find.
+
+    raw: the bursts that held them, in order, if it was asked to keep its samples.
+    """
+
+    lanes: np.ndarray
+    lost: np.ndarray
+    raw: tuple[RawBurst, ...] = ()
+
+
+@runtime_checkable
 class Radio(Protocol):
-    """Carries pulses to the receivers."""
+    """Carries chips from the emulated air to the receivers' converters.
 
-    def exchange(self, pulses: Pulses, rng: np.random.Generator) -> Capture:
-        """Send each frame once. Whatever is emulated is drawn from `rng`."""
+    physical: whether frames that are sent together may share a fate. It is then given one burst at a time.
+    """
+
+    physical: bool
+
+    def carry(self, lanes: np.ndarray, rng: np.random.Generator) -> Heard:
+        """Send each frame of `lanes`, complex64 [frame, lane, chip], once. A unit pulse is 1.
+
+        It may overwrite them. Whatever is emulated is drawn from `rng`.
+        """
 
     def describe(self) -> dict[str, Any]:
         """The settings in force, as JSON values. `carrier` says in words what carries the chips."""
 
 
+@runtime_checkable
 class Npu(Protocol):
     """Runs the spiking networks. Every frame starts from rest."""
 

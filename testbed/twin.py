@@ -1,126 +1,185 @@
-"""The digital twin: estimates (27) to (29) for a whole grid of thresholds, in one pass over the samples."""
+"""The digital twin: the table of a whole grid of thresholds, from one pass over its own samples."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from testbed.batches import Stream, Track, batch_size, generator, map_batches, untracked
 from testbed.data.dataset import Dataset
 from testbed.kernels import kernel
-from testbed.link.channel import link_channel
+from testbed.link.signals import Capture
+from testbed.links import Link
 from testbed.networks.engine import Engine
-from testbed.networks.model import Model
-from testbed.outcomes import Thresholds
-from testbed.pipeline import Pipeline
-from testbed.settings import ChannelSettings, LinkSettings
-from testbed.sim import SimRadio
-
-
-class Grid(NamedTuple):
-    """Ascending float64 values of λs, λw, λe and λd."""
-
-    sense: np.ndarray
-    wake: np.ndarray
-    stop: np.ndarray
-    decide: np.ndarray
+from testbed.parts import Acquired
+from testbed.path import RadioPath
+from testbed.pipeline import Pipeline, Reception, Transmission, tabulate
+from testbed.schedule import schedule
+from testbed.settings import ChannelSettings
+from testbed.table import Means, Table, objective
+from testbed.thresholds import Grid, Thresholds
 
 
 @dataclass(frozen=True)
 class Estimates:
-    """Means over the twin's samples. loss, set_size: [λs, λw, λe, λd]. energy: [λs, λw, λe, 1], in steps."""
+    """Equations (27) to (29): means at the nominal level.
+
+    loss, set_size: [sensor, receiver, decision setting, λd]. energy, wasted: the same with one λd, in steps.
+    `wasted` is of one frame of silence.
+    """
 
     grid: Grid
     loss: np.ndarray
     energy: np.ndarray
     set_size: np.ndarray
+    wasted: np.ndarray
 
-    def objective(self, gamma: float) -> np.ndarray:
-        """The second term of (26), [λs, λw, λe, λd]."""
-        return self.energy + gamma * self.set_size
-
-    def narrowed(self, axis: str, index: int) -> "Estimates":
-        """These estimates with one value left on the grid's `sense`, `wake` or `stop` axis."""
-        tables = (
-            table.take([index], Grid._fields.index(axis)) for table in (self.loss, self.energy, self.set_size)
-        )
-        return Estimates(self.grid._replace(**{axis: getattr(self.grid, axis)[[index]]}), *tables)
+    def objective(self, gamma: float, idle_frames: float = 0.0) -> np.ndarray:
+        """The second term of (26), shaped as `loss`."""
+        return objective(self.energy + idle_frames * self.wasted, self.set_size, gamma)
 
     def thresholds(self, flat_index: int) -> Thresholds:
         """The candidate at this position of the flattened `loss`."""
-        place = np.unravel_index(flat_index, self.loss.shape)
-        return Thresholds(
-            **{name: float(axis[i]) for name, axis, i in zip(Grid._fields, self.grid, place, strict=True)}
+        return self.grid.setting(np.unravel_index(flat_index, self.loss.shape))
+
+    def means(self, place: Sequence[int]) -> Means:
+        """At a place on all four axes."""
+        at, energy = tuple(place), self.energy[tuple(place[:3])].item()
+        return Means(loss=float(self.loss[at]), energy=energy, set_size=float(self.set_size[at]))
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """The twin's `rows` at every setting of `grid`, held as the stages shared them.
+
+    To keep it small, `heard.scores` are uint8: the first of the grid's λd whose answer holds the class.
+    """
+
+    link: Link
+    grid: Grid
+    rows: Table
+    sent: Transmission
+    heard: Reception
+
+    def table(self, place: Sequence[int], rows: np.ndarray) -> Table:
+        """Some `rows`, bool [row], at a place on all four axes. Scores are rounded up to the grid's λd."""
+        sent = replace(self.sent, frames=self.sent.frames[:, rows], onsets=self.sent.onsets[rows])
+        table = tabulate(self.link, self.rows.rows(rows), sent, self.heard, place, self.grid.setting(place))
+        table.columns["scores"] = np.append(self.grid.decide, np.nan)[table["scores"]]
+        return table
+
+    @cached_property
+    def needed(self) -> np.ndarray:
+        """uint8 [sensor, receiver, decision setting, row]: the first λd whose answer holds the true class."""
+        return _needed(self.sent.frames, self.heard.decodings, self.heard.scores, self.rows["label"])
+
+    @cached_property
+    def estimates(self) -> Estimates:
+        heard, nominal, silent = self.heard, self.rows["nominal"], ~self.rows["signal"]
+        count, frames = np.count_nonzero(nominal), self.sent.frames
+
+        def energy(rows: np.ndarray) -> np.ndarray:
+            total = _energy(frames[:, rows], heard.decodings, heard.acquired.idle, heard.listening)
+            return total[..., None] / max(np.count_nonzero(rows), 1)
+
+        arrays = frames[:, nominal], heard.decodings, heard.scores, self.rows["label"][nominal]
+        covered, members = (
+            np.cumsum(own, axis=-1)[..., :-1] for own in _tally(*arrays, len(self.grid.decide))
         )
-
-    def near(self, thresholds: Thresholds) -> tuple[float, list[float]]:
-        """The grid's first λd at or above that of `thresholds`, or its last, and the loss, energy and set size there.
-
-        The other three thresholds must be on the grid. Scores tie too often to interpolate λd.
-        """
-        place = [
-            getattr(self.grid, name).tolist().index(getattr(thresholds, name)) for name in Grid._fields[:3]
-        ]
-        index = np.searchsorted(self.grid.decide[:-1], thresholds.decide)
-        at = (*place, index)
-        means = self.loss[at], self.energy[(*place, 0)], self.set_size[at]
-        return float(self.grid.decide[index]), list(map(float, means))
+        return Estimates(
+            self.grid, (count - covered) / count, energy(nominal), members / count, energy(silent)
+        )
 
 
 @dataclass(frozen=True)
 class Twin:
-    """The pipeline with the `sim` radio and the `native` engine, on samples of its own."""
+    """The pipeline with the `sim` radio and the `native` engine, on the samples `indices` of `data`.
 
-    model: Model
-    link: LinkSettings
+    Each is sent at all `levels_db`, among `silent` frames of background.
+    """
+
+    link: Link
     channel: ChannelSettings
     data: Dataset
     indices: np.ndarray
     seed: int
+    levels_db: tuple[float, ...] = (0.0,)
+    silent: int = 0
 
-    def estimate(self, grid: Grid, track: Track = untracked) -> Estimates:
-        """Candidates share everything that they can: a sample is encoded and sent once per distinct start
-        step, decoded once per distinct pilot position, and scored once for all λd."""
-        pipeline = Pipeline(self.model, self.link, Engine(self.model))
-        radio = SimRadio(link_channel(self.channel, self.model.shape))
-
-        def tally(number: int, batch: np.ndarray) -> tuple[np.ndarray, ...]:
-            rng = generator(self.seed, Stream.TWIN, number)
-            sent = pipeline.transmit(self.data.read(batch), grid.sense, radio, rng)
-            heard = pipeline.receive(sent.capture, grid.wake, grid.stop)
-            entries = np.searchsorted(grid.decide, heard.scores)
-            per_frame = heard.decodings, heard.gate.idle, heard.listening
-            return _tally(sent.frames, *per_frame, entries, self.data.labels[batch], len(grid.decide))
-
-        size, totals = batch_size(self.model.shape, self.link), [np.zeros((), np.int64)] * 3
-        for counts in map_batches(tally, self.indices, size, track, f"Twin at {self.channel.snr_db:g} dB"):
-            totals = list(map(np.add, totals, counts))
-        covered, energy, members = (np.cumsum(total, axis=-1) for total in totals)
-        samples = len(self.indices)
-        return Estimates(
-            grid, (samples - covered[..., :-1]) / samples, energy / samples, members[..., :-1] / samples
+    def simulate(self, grid: Grid, track: Track = untracked) -> Simulation:
+        """Candidates share all that they can: a sample is encoded and sent once for each distinct start,
+        decoded once for each distinct place of the pilots, and scored once for all λd."""
+        pipeline, path = (
+            Pipeline(self.link, Engine(self.link.model)),
+            RadioPath(self.link.channel(self.channel)),
         )
+        rows = schedule(self.data.labels[self.indices], None, self.levels_db, self.silent)
+
+        def run(number: int, batch: np.ndarray) -> tuple[Transmission, Reception]:
+            rng = generator(self.seed, Stream.TWIN, number)
+            sent = pipeline.transmit(self.data, self.indices, rows.rows(batch), grid.sensor, path, rng)
+            heard = pipeline.receive(sent.capture, grid)
+            entries = np.searchsorted(grid.decide, heard.scores).astype(np.uint8)
+            return replace(sent, capture=Capture(np.zeros(0), sent.capture.lost)), replace(
+                heard, scores=entries
+            )
+
+        size = batch_size(self.link.model.shape, self.link.settings)
+        batches = map_batches(run, np.arange(len(rows)), size, track, f"Twin at {self.channel.snr_db:g} dB")
+        return Simulation(self.link, grid, rows, *_joined(*zip(*batches, strict=True)))
+
+
+def _joined(sent: Sequence[Transmission], heard: Sequence[Reception]) -> tuple[Transmission, Reception]:
+    """Batches as one, with their frames and decodings numbered through."""
+
+    def renumbered(numbers: list[np.ndarray], counts: list[int]) -> np.ndarray:
+        return np.concatenate(
+            [own + first for own, first in zip(numbers, np.cumsum([0, *counts]), strict=False)], 1
+        )
+
+    return Transmission(
+        Capture(np.zeros(0), np.concatenate([own.capture.lost for own in sent])),
+        np.concatenate([own.starts for own in sent]),
+        renumbered([own.frames for own in sent], [len(own.starts) for own in sent]),
+        np.concatenate([own.onsets for own in sent]),
+    ), Reception(
+        Acquired(*(np.concatenate(field, 1) for field in zip(*(own.acquired for own in heard), strict=True))),
+        renumbered([own.decodings for own in heard], [own.scores.shape[1] for own in heard]),
+        np.concatenate([own.scores for own in heard], 1),
+        np.concatenate([own.listening for own in heard], 1),
+    )
+
+
+@kernel
+def _needed(frames: np.ndarray, decodings: np.ndarray, entries: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    needed = np.empty((len(frames), len(decodings), len(entries), len(labels)), np.uint8)
+    for s, w, e in np.ndindex(needed.shape[:3]):
+        for row, frame in enumerate(frames[s]):
+            needed[s, w, e, row] = entries[e, decodings[w, frame], labels[row]]
+    return needed
+
+
+@kernel
+def _energy(frames: np.ndarray, decodings: np.ndarray, idle: np.ndarray, listening: np.ndarray) -> np.ndarray:
+    total = np.zeros((len(frames), len(decodings), len(listening)))
+    for s, w, e in np.ndindex(total.shape):
+        for frame in frames[s]:
+            total[s, w, e] += idle[w, frame] + listening[e, decodings[w, frame]]
+    return total
 
 
 @kernel
 def _tally(
-    frames: np.ndarray,
-    decodings: np.ndarray,
-    idle: np.ndarray,
-    listening: np.ndarray,
-    entries: np.ndarray,
-    labels: np.ndarray,
-    decides: int,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Count true classes, steps and all classes by `entries`, the first λd whose set holds a class."""
-    shape = len(frames), len(decodings), len(listening)
+    frames: np.ndarray, decodings: np.ndarray, entries: np.ndarray, labels: np.ndarray, decides: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Count true classes, and all classes, by their `entries`."""
+    shape = len(frames), len(decodings), len(entries)
     covered, members = np.zeros((*shape, decides + 1), np.int64), np.zeros((*shape, decides + 1), np.int64)
-    energy = np.zeros((*shape, 1), np.int64)
     for s, w, e in np.ndindex(shape):
-        for sample, frame in enumerate(frames[s]):
-            decoding = decodings[w, frame]
-            covered[s, w, e, entries[e, decoding, labels[sample]]] += 1
-            energy[s, w, e, 0] += idle[w, frame] + listening[e, decoding]
-            for label in range(entries.shape[2]):
-                members[s, w, e, entries[e, decoding, label]] += 1
-    return covered, energy, members
+        for row, frame in enumerate(frames[s]):
+            own = entries[e, decodings[w, frame]]
+            covered[s, w, e, own[labels[row]]] += 1
+            for entry in own:
+                members[s, w, e, entry] += 1
+    return covered, members

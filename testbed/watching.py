@@ -7,43 +7,46 @@ from collections.abc import Generator
 import numpy as np
 
 from testbed.batches import Stream, batch_size, generator
-from testbed.calibration.blocks import block_numbers
-from testbed.calibration.drift import ALARM_LEVEL, online_conformal, shiryaev_roberts
+from testbed.calibration.blocks import block_means
+from testbed.calibration.drift import DriftAlarm, online_conformal
 from testbed.data.dataset import BLOCK, Dataset
 from testbed.data.selection import Pool
 from testbed.kernels import threaded_map
-from testbed.link.decision import prediction_sets
-from testbed.outcomes import Means, Outcomes, Thresholds
+from testbed.path import RadioPath
 from testbed.pipeline import Pipeline
-from testbed.protocols import Radio
+from testbed.schedule import schedule
+from testbed.table import Means, Table
+from testbed.thresholds import Thresholds
 
 RECENT_FRAMES = 2_000
+WATCHED = "loss", "energy", "set_size"
 
 
 def stream_frames(
     pipeline: Pipeline,
-    radio: Radio,
+    path: RadioPath,
     data: Dataset,
     pool: Pool,
     thresholds: Thresholds,
     seed: int,
     first: int,
     end: int | None,
-) -> Generator[tuple[Outcomes, np.ndarray], None, None]:
-    """Batches of outcomes and their labels, from frame `first` up to `end`, or for ever.
+) -> Generator[Table, None, None]:
+    """A table for each batch, from frame `first` up to `end`, or for ever.
 
     Samples are drawn from `pool` with replacement. That makes the frames independent, as the alarm
     assumes, and their risk the pool's own. Recordings are drawn evenly, however many clips they have,
     since that is the risk which was certified.
     """
-    size = batch_size(pipeline.model.shape, pipeline.link)
-    blocks = block_numbers(pool.hashes[:, BLOCK])
-    chances = None if blocks is None else 1 / (pool.blocks * np.bincount(blocks)[blocks])
+    size = batch_size(pipeline.link.model.shape, pipeline.link.settings)
+    _, recordings, clips = np.unique(pool.hashes[:, BLOCK], return_inverse=True, return_counts=True)
+    chances = None if clips.max() == 1 else 1 / (len(clips) * clips[recordings])
 
-    def send(frame: int) -> tuple[Outcomes, np.ndarray]:
+    def send(frame: int) -> Table:
         rng = generator(seed, Stream.MONITOR, frame)
         batch = rng.choice(pool.indices, size if end is None else min(size, end - frame), p=chances)
-        return pipeline.live(data.read(batch), thresholds, radio, rng), data.labels[batch]
+        rows = schedule(data.labels[batch], fewest_bursts=1 if path.radio.physical else None)
+        return pipeline.live(data, batch, rows, thresholds, path, rng)
 
     yield from threaded_map(send, itertools.count(first, size) if end is None else range(first, end, size))
 
@@ -55,43 +58,41 @@ class Watch:
     first_alarm: how many frames had been seen at the first alarm.
     """
 
-    def __init__(self, decide: float, alpha: float, adapt: bool) -> None:
+    def __init__(self, decide: float, alpha: float, delta: float, adapt: bool) -> None:
         self._certified, self._alpha, self._adapt = decide, alpha, adapt
-        self._sums: np.ndarray | None = None
-        self._totals = np.zeros(len(Means._fields), np.int64)
-        self._recent: deque[list[int]] = deque(maxlen=RECENT_FRAMES)
-        self.decide, self.evidence = decide, 0.0
+        self._totals = np.zeros(len(WATCHED))
+        self._recent: deque[list[float]] = deque(maxlen=RECENT_FRAMES)
+        self.alarm, self.decide = DriftAlarm(alpha, delta), decide
         self.frames = self.lost = self.alarms = self.certified_errors = 0
         self.first_alarm: int | None = None
 
-    def observe(self, outcomes: Outcomes, labels: np.ndarray) -> None:
+    def observe(self, table: Table) -> None:
         """Take the next frames. Each is answered with a λd that only earlier frames have moved."""
-        needed = outcomes.scores[np.arange(len(labels)), labels]
-        errors = ~prediction_sets(needed, self._certified)
-        evidence, self._sums = shiryaev_roberts(errors, self._alpha, self._sums)
-        alarms = np.flatnonzero(evidence >= ALARM_LEVEL)
-        if len(alarms) and self.first_alarm is None:
-            self.first_alarm = self.frames + int(alarms[0]) + 1
+        errors = table.at(self._certified)["loss"]
+        _, blocks, sizes = np.unique(table["block"], return_inverse=True, return_counts=True)
+        raised = np.cumsum(sizes)[self.alarm.observe(block_means(errors, blocks))]
+        if len(raised) and self.first_alarm is None:
+            self.first_alarm = self.frames + int(raised[0])
 
-        levels = np.full(len(labels) + 1, self.decide)
+        levels = np.full(len(table) + 1, self.decide)
         if self._adapt:
-            levels = online_conformal(needed, self.decide, self._alpha)
-        sets = prediction_sets(outcomes.scores, levels[:-1, None])
-        frames = np.column_stack([~sets[np.arange(len(labels)), labels], outcomes.energy, sets.sum(axis=1)])
+            levels = online_conformal(table["needed"], self.decide, self._alpha)
+        answered = table.at(levels[:-1])
+        frames = np.column_stack([answered[name] for name in WATCHED])
         self._totals += frames.sum(axis=0)
         self._recent.extend(frames.tolist())
 
-        self.decide, self.evidence = float(levels[-1]), float(evidence[-1])
-        self.frames += len(labels)
-        self.lost += int(outcomes.lost.sum())
-        self.alarms += len(alarms)
+        self.decide = float(levels[-1])
+        self.frames += len(table)
+        self.lost += int(table["lost"].sum())
+        self.alarms += len(raised)
         self.certified_errors += int(errors.sum())
 
     @property
     def overall(self) -> Means:
-        return Means(*(self._totals / self.frames).tolist())
+        return Means(**dict(zip(WATCHED, self._totals / self.frames, strict=True)))
 
     @property
     def recent(self) -> Means:
         """Over the last `RECENT_FRAMES` frames."""
-        return Means(*np.mean(self._recent, axis=0).tolist())
+        return Means(**dict(zip(WATCHED, np.mean(self._recent, axis=0), strict=True)))

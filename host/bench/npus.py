@@ -20,7 +20,7 @@ from testbed.networks.model import Model
 from testbed.protocols import Npu
 from testbed.settings import Settings
 
-NpuName = Literal["auto", "lava", "lava-stock", "loihi", "native"]
+NpuName = Literal["auto", "lava", "lava-stock", "loihi", "native", "own"]
 
 ADD_LAVA = "pip install --no-deps --ignore-requires-python lava-nc==0.10.0"
 
@@ -55,12 +55,16 @@ def choose_npu(asked: NpuName, model: Model, loihi: LoihiSettings) -> str:
 
 def check_npu(asked: NpuName, model: Model, loihi: LoihiSettings, nodes: NodeSettings) -> None:
     """Refuse an NPU that could not run here, before any work is done. A node answers for its own."""
-    if not nodes.npu:
+    if not nodes.npu and asked != "own":
         choose_npu(asked, model, loihi)
 
 
 def settle_npu(asked: NpuName) -> NpuName:
     """`choose_npu`, as far as it rests on what this machine has installed."""
+    if asked == "own":
+        raise InputError(
+            "An NPU of your own runs only in calibrate, evaluate and monitor, on the controller."
+        )
     if asked not in ("auto", "native") and not lava_installed():
         raise InputError(f"Lava is not installed. Add it with `{ADD_LAVA}`, or use `--npu native`.")
     if asked == "loihi" and not loihi_installed():

@@ -1,38 +1,60 @@
-"""The radio and NPU that a configuration names."""
+"""The link, radio and NPU that a configuration names."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from drivers.sides import Resend
 from host.bench.npus import placed_npu
 from host.bench.radios import open_radio
 from host.config import Config
+from host.own_parts import OWN, live_parts
+from testbed.links import ROLES, Link
 from testbed.networks.model import Model
+from testbed.path import RadioPath
 from testbed.pipeline import Pipeline
-from testbed.protocols import Radio
+from testbed.protocols import Npu
 
 
 @dataclass(frozen=True)
 class Bench:
-    """An open radio and a pipeline on an open NPU, which is named `npu`."""
+    """A path through an open radio, and a pipeline on an open NPU, which is named `npu`."""
 
     pipeline: Pipeline
-    radio: Radio
+    path: RadioPath
     npu: str
+
+
+def make_link(config: Config, model: Model, fitted: Mapping[str, np.ndarray] | None = None) -> Link:
+    return Link.of(model, config.link, live_parts(config.parts, ROLES)).with_fitted(fitted or {})
+
+
+def configured_npu(config: Config, model: Model) -> AbstractContextManager[tuple[Npu, str]]:
+    """The NPU, and the name of what runs."""
+    return (
+        _own_npu(config, model)
+        if config.npu == OWN
+        else placed_npu(config.npu, model, config.loihi, config.nodes)
+    )
 
 
 @contextmanager
 def open_bench(
     config: Config,
-    model: Model,
+    link: Link,
     earlier: dict[str, Any] | None = None,
     note: Callable[[Resend], None] = lambda resend: None,
 ) -> Iterator[Bench]:
     """The configured bench, until the block ends. `earlier` and `note` are for `open_radio`."""
-    with (
-        placed_npu(config.npu, model, config.loihi, config.nodes) as (npu, name),
-        open_radio(config, model.shape, earlier, note) as radio,
-    ):
-        yield Bench(Pipeline(model, config.link, npu), radio, name)
+    channel = link.channel(config.channel)
+    with configured_npu(config, link.model) as (npu, name), open_radio(config, link, earlier, note) as radio:
+        yield Bench(Pipeline(link, npu), RadioPath(channel, radio), name)
+
+
+@contextmanager
+def _own_npu(config: Config, model: Model) -> Iterator[tuple[Npu, str]]:
+    with live_parts(config.parts, ["npu"])["npu"].attached(model, config.link, {}).open() as npu:
+        yield npu, OWN

@@ -13,18 +13,27 @@ from host.config import SAMPLED_RADIOS, Config
 from host.nodes.keys import load_keys
 from host.nodes.radio import remote_sides
 from host.nodes.settings import SIDES
+from host.own_parts import OWN, live_parts
 from testbed.errors import InputError
-from testbed.link.channel import link_channel
-from testbed.networks.settings import Architecture
+from testbed.links import Link
+from testbed.path import SimRadio
 from testbed.protocols import Radio
-from testbed.sim import SimRadio
+
+
+def is_physical(config: Config) -> bool:
+    """Whether the radio's frames cross a path where a burst may meet interference."""
+    return (
+        live_parts(config.parts, ["radio"])["radio"].physical
+        if config.radio == OWN
+        else config.radio in SAMPLED_RADIOS
+    )
 
 
 def check_radio(config: Config) -> None:
     """Refuse settings that no radio could meet, without opening one."""
-    if config.radio == "sim" and config.keep_iq:
+    if config.radio in ("sim", OWN) and config.keep_iq:
         raise InputError(
-            "The sim radio has no samples to keep. Use --radio loopback, or leave out --keep-iq."
+            f"The {config.radio} radio has no samples to keep. Use --radio loopback, or leave out --keep-iq."
         )
     if config.radio in SAMPLED_RADIOS:
         # A node that has both sides answers for its own URIs.
@@ -52,17 +61,20 @@ def open_link(config: Config) -> Iterator[BurstLink]:
 @contextmanager
 def open_radio(
     config: Config,
-    shape: Architecture,
+    link: Link,
     earlier: dict[str, Any] | None = None,
     note: Callable[[Resend], None] = lambda resend: None,
 ) -> Iterator[Radio]:
     """The configured radio, until the block ends. See `SampledRadio` for `earlier` and `note`."""
-    channel = link_channel(config.channel, shape)
-    if config.radio not in SAMPLED_RADIOS:
-        yield SimRadio(channel) if config.radio == "sim" else LoopbackRadio(channel, config.keep_iq)
+    if config.radio == OWN:
+        with live_parts(config.parts, ["radio"])["radio"].attached(link.model, config.link, {}).open() as own:
+            yield own
         return
-    with open_link(config) as link:
-        radio = SampledRadio(channel, link, earlier, note, config.keep_iq)
+    if config.radio not in SAMPLED_RADIOS:
+        yield SimRadio() if config.radio == "sim" else LoopbackRadio(config.keep_iq)
+        return
+    with open_link(config) as bursts:
+        radio = SampledRadio(config.channel, bursts, earlier, note, config.keep_iq)
         yield radio
         radio.require_health()
 

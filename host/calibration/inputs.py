@@ -5,22 +5,25 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from host.bench.loaders import UNCACHED, Loaders
 from host.bench.npus import check_npu
-from host.bench.radios import check_radio
-from host.bench.supplies import FRESH, Supplies
+from host.bench.opening import make_link
+from host.bench.radios import check_radio, is_physical
+from host.calibration.goal import goal_of, plan_frames, procedure_of, promised, require_enough
 from host.config import DEFAULT_SAMPLES, Config
 from host.progress import log
 from host.wording import count_samples
 from testbed.batches import Stream, Track, generator
-from testbed.calibration.blocks import betting
-from testbed.calibration.bounds import PValue, binomial, hoeffding, require_samples
-from testbed.data.dataset import Dataset
+from testbed.calibration.bounds import binomial, hoeffding, require_samples
+from testbed.causality import check_parts
+from testbed.data.dataset import BLOCK, Dataset
 from testbed.data.leakage import calibration_pool
 from testbed.data.selection import Pool
-from testbed.errors import InputError
-from testbed.link.channel import link_channel
-from testbed.link.waveform import data_steps, wake_code
+from testbed.errors import InputError, TooFewSamples
+from testbed.links import ROLES, Link
 from testbed.networks.model import Model
+from testbed.path import RadioPath
+from testbed.table import Table
 
 TWIN_SHARE = 4  # Unless --samples says otherwise, the twin gets at least one sample in four,
 TWIN_LEAST = 50  # and never fewer than this.
@@ -28,30 +31,42 @@ TWIN_LEAST = 50  # and never fewer than this.
 
 @dataclass(frozen=True)
 class Inputs:
-    """A request that can be carried out. `on_air` and `twin` are disjoint positions in `pool`, in random order."""
+    """A request that can be carried out. `on_air` and `twin` are disjoint positions in `pool`, in random order.
 
-    model: Model
+    rows: the schedule of the `on_air` samples.
+    """
+
+    link: Link
     data: Dataset
     pool: Pool
     on_air: np.ndarray
     twin: np.ndarray
-    supplies: Supplies
+    rows: Table
+    in_bursts: bool
+    loaders: Loaders
+    batch_size: int | None = None
+
+    def check_own_parts(self, config: Config, fitted: Link) -> None:
+        if roles := config.parts.keys() & ROLES:
+            path = RadioPath(fitted.channel(config.twin_channel))
+            check_parts(fitted, roles, path, self.data, self.pool.indices[self.twin])
 
 
-def check_inputs(config: Config, track: Track, supplies: Supplies = FRESH) -> Inputs:
+def check_inputs(config: Config, track: Track, loaders: Loaders = UNCACHED) -> Inputs:
     """Open all that `config` names, and refuse whatever could not end in a certificate."""
-    check_radio(config)
-    model = supplies.model(config.model)
+    model = loaders.model(config.model)
     _require_same_architecture(config, model)
+    check_radio(config)
     check_npu(config.npu, model, config.loihi, config.nodes)
-    data_steps(model.shape, config.link)
-    wake_code(model.shape, config.link)
+    link = make_link(config, model)
     for channel in (config.channel, config.twin_channel):
-        link_channel(channel, model.shape)
-    if config.samples:
-        require_enough(config, config.samples, config.samples, config.shortlist)
+        link.channel(channel)
+    if config.samples:  # Before the data is read.
+        test, tests = (hoeffding, 1) if config.method == "paper" else (binomial, config.shortlist)
+        require_samples(test, config.samples, config.alpha, config.delta, tests)
+    promised(config)
 
-    data = supplies.data(config.data, "Train", model.shape, config.reading, track)
+    data = loaders.data(config.data, "Train", model.shape, config.reading, track)
     pool = calibration_pool(data, model, track)
     usable = pool.blocks
     counted = (
@@ -72,25 +87,22 @@ def check_inputs(config: Config, track: Track, supplies: Supplies = FRESH) -> In
     log.info(f"{counted}.")
     on_air, others = pool.split(samples, generator(config.seed, Stream.SPLIT))
     try:
-        require_enough(config, samples, len(on_air), config.shortlist)
-    except InputError as error:
+        rows = _planned(config, link, data.labels[pool.indices[on_air]], pool.hashes[on_air, BLOCK])
+    except TooFewSamples as error:
         raise InputError(
             f"Of {usable:,} that are usable, the twin takes {usable - samples:,}. {error} "
             "Training with a larger --hold-out leaves more."
         ) from error
-    return Inputs(model, data, pool, on_air, others[-config.twin_samples :], supplies)
+    return Inputs(
+        link, data, pool, on_air, others[-config.twin_samples :], rows, is_physical(config), loaders
+    )
 
 
-def p_value(config: Config, blocks: int, samples: int) -> PValue:
-    """The test that the method uses on this many `samples`, of which `blocks` are independent."""
-    return hoeffding if config.method == "paper" else binomial if blocks == samples else betting
-
-
-def require_enough(config: Config, blocks: int, samples: int, settings: int) -> None:
-    """Refuse a calibration that could not pass. `replay` splits δ over its `settings`."""
-    tests = 1 if config.method == "paper" else settings
-    unit = "samples" if blocks == samples else "recordings"
-    require_samples(p_value(config, blocks, samples), blocks, config.alpha, config.delta, tests, unit)
+def _planned(config: Config, link: Link, labels: np.ndarray, recordings: np.ndarray) -> Table:
+    rows = plan_frames(config, labels, recordings)
+    procedure = procedure_of(config, goal_of(config, link.model.shape, rows), link.decides(), None)
+    require_enough(procedure, rows, config.shortlist)
+    return rows
 
 
 def _require_same_architecture(config: Config, model: Model) -> None:

@@ -1,49 +1,72 @@
 """Before the first frame: ask the twin, and store the plan."""
 
 import time
+from collections.abc import Mapping
+from dataclasses import replace
 from importlib.metadata import version
 
 import numpy as np
 
 from drivers.framing import SAMPLE_RATE, Layout
-from host.calibration.inputs import Inputs, p_value
+from host.calibration.goal import goal_of, procedure_of, promised
+from host.calibration.inputs import Inputs
 from host.config import SAMPLED_RADIOS, Config
 from host.files import write_whole
 from host.progress import log
-from host.runs.records import Budget, Levels, Plan
-from host.runs.run import MODEL, PLAN, REQUEST, SAMPLES, TWIN, Run
+from host.runs.records import Budget, Declared, Origin, Plan
+from host.runs.run import FITTED, MODEL, PLAN, REQUEST, SAMPLES, SCHEDULE, Run
 from testbed.batches import Track, batch_size
-from testbed.candidates import PAPER_GRID, fine_grid, paper_candidates, replay_level, replay_settings
+from testbed.calibration.procedures import Replay
+from testbed.candidates import paper_candidates, replay_candidates
 from testbed.data.dataset import BLOCK
 from testbed.data.selection import used_hashes
 from testbed.data.survey import poor_fit
 from testbed.link.channel import channel_digest
-from testbed.networks.model import Model
+from testbed.links import FIT_SAMPLES, Link
+from testbed.thresholds import Thresholds
 
 RAW_BYTES = 4.1  # Of a sample that is kept, with the margin around each burst.
+DIGITS = 5  # Of a certified λd, unless it takes more to give the same answers.
+TWIN_SILENCE = 2  # Times the silent frames on air.
 
 
-def make_plan(run: Run, config: Config, inputs: Inputs, track: Track) -> Plan:
-    """Run the twin, and store its results, the model, the samples and, last, the plan."""
-    if remark := poor_fit(inputs.data, inputs.model.shape, config.link):
+def make_plan(
+    run: Run,
+    config: Config,
+    inputs: Inputs,
+    track: Track,
+    explores: Origin | None = None,
+    sensor: Thresholds | None = None,
+    kept: Mapping[str, np.ndarray] | None = None,
+) -> Plan:
+    """Run the twin, and store its results, the model, the samples and, last, the plan.
+
+    An exploration keeps its origin's `sensor` setting, and what the sensor's parts had fitted.
+    """
+    model, pool, rows = inputs.link.model, inputs.pool, inputs.rows
+    if remark := poor_fit(inputs.data, model.shape, config.link):
         log.info(remark)
-    began, model, pool, samples = time.perf_counter(), inputs.model, inputs.pool, len(inputs.on_air)
-    for_twin, blocks = pool.indices[inputs.twin], len(np.unique(pool.hashes[inputs.on_air, BLOCK]))
-    twin = inputs.supplies.twin(model, config.link, config.twin_channel, inputs.data, for_twin, config.seed)
-    if config.method == "paper":
-        estimates = twin.estimate(PAPER_GRID, track)
-        candidates = paper_candidates(estimates, config.gamma)
+    began, for_twin = time.perf_counter(), pool.indices[inputs.twin]
+    fitted = inputs.link.fit(inputs.data.read(for_twin[:FIT_SAMPLES])) | dict(kept or {})
+    link = inputs.link.with_fitted(fitted)
+    inputs.check_own_parts(config, link)
+    grid = link.grid(coarse=config.method == "paper")
+    grid = replace(grid, sensor=link.grid_of([link.secure() | sensor]).sensor) if sensor else grid
+    silent = TWIN_SILENCE * int(np.count_nonzero(~rows["signal"]))
+    levels = tuple(promised(config).levels())
+    twin = inputs.loaders.twin(link, config.twin_channel, inputs.data, for_twin, config.seed, levels, silent)
+    simulation = twin.simulate(grid, track)
+    procedure = procedure_of(config, goal_of(config, model.shape, rows), link.decides(), DIGITS)
+    if isinstance(procedure, Replay):
+        candidates = replay_candidates(twin, simulation, procedure, rows, config.shortlist, track)
     else:
-        estimates = twin.estimate(fine_grid(model.shape.classes), track)
-        level = replay_level(
-            blocks, config.alpha, config.delta, config.shortlist, p_value(config, blocks, samples)
-        )
-        candidates = replay_settings(twin, estimates, config.gamma, level, config.shortlist, track)
+        candidates = paper_candidates(simulation.estimates, config.gamma)
     seconds = time.perf_counter() - began
 
-    tables = {name: getattr(estimates, name).astype(np.float32) for name in ("loss", "energy", "set_size")}
-    run.write_arrays(TWIN, **estimates.grid._asdict(), **tables)
+    run.write_twin(simulation.estimates)
     write_whole(run.path / MODEL, model.to_bytes())
+    run.write_arrays(FITTED, **fitted)
+    run.write_arrays(SCHEDULE, **rows.columns)
     on_air = pool.indices[inputs.on_air]
     run.write_arrays(
         SAMPLES,
@@ -54,18 +77,26 @@ def make_plan(run: Run, config: Config, inputs: Inputs, track: Track) -> Plan:
     )
     plan = Plan(
         request=run.digest(REQUEST),
-        samples=samples,
-        blocks=blocks,
-        batch_size=batch_size(model.shape, config.link),
-        candidates=list(map(Levels.of, candidates)),
-        budget=_budget(config, model, samples, len(candidates)),
+        samples=len(on_air),
+        blocks=len(np.unique(pool.hashes[inputs.on_air, BLOCK])),
+        in_bursts=inputs.in_bursts,
+        batch_size=inputs.batch_size or batch_size(model.shape, config.link),
+        thresholds=[
+            Declared(name=own.name, symbol=own.symbol, meaning=own.meaning) for own in link.thresholds()
+        ],
+        candidates=candidates,
+        secure=link.secure(),
+        decides=link.decides(),
+        digits=DIGITS,
+        budget=_budget(config, link, len(rows), len(candidates)),
         data=inputs.data.description,
         twin_samples=len(inputs.twin),
         left_out={"trained_on": pool.seen, "duplicates": pool.duplicates},
-        digests={name: run.digest(name) for name in (SAMPLES, MODEL)}
+        digests={name: run.digest(name) for name in (SAMPLES, SCHEDULE, FITTED, MODEL)}
         | {"model": model.digest(), "channel": channel_digest(config.channel)},
         versions=installed_versions(),
         twin_seconds=seconds,
+        explores=explores,
     )
     run.remember_places(config)
     run.write(PLAN, plan)
@@ -76,12 +107,14 @@ def installed_versions() -> dict[str, str]:
     return {name: version(name) for name in ("neurocomm-testbed", "numpy", "numba", "scipy")}
 
 
-def _budget(config: Config, model: Model, samples: int, candidates: int) -> Budget:
-    lanes, chips = 1 + model.shape.rx_antennas, config.link.frame_steps * model.shape.chips_per_step
+def _budget(config: Config, link: Link, rows: int, candidates: int) -> Budget:
+    shape = link.model.shape
+    lanes, chips = 1 + shape.rx_antennas, config.link.frame_steps * shape.chips_per_step
+    row_bytes = 8 * shape.classes + 19
     if config.method == "paper":
-        frames, frame_bytes = samples * candidates, 8 * model.shape.classes + 9
+        frames, frame_bytes = rows * candidates, 2 * row_bytes
     else:
-        frames, frame_bytes = samples, 2 * lanes * chips + 17
+        frames, frame_bytes = rows, 2 * lanes * chips + 25 + candidates * row_bytes
     frame_samples = Layout(1, lanes, chips).period_samples
     device = config.gnuradio if config.radio == "gnuradio" else config.pluto
     rate = device.sample_rate if config.radio in SAMPLED_RADIOS else SAMPLE_RATE

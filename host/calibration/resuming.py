@@ -15,18 +15,20 @@ from testbed.batches import Track
 from testbed.data.dataset import FINGERPRINT, TIMING, Dataset
 from testbed.data.leakage import calibration_pool
 from testbed.errors import InputError
-from testbed.link.channel import channel_digest, link_channel
+from testbed.link.channel import channel_digest
+from testbed.links import Link
 from testbed.networks.model import SHIPPED, Model, load_model
 
 
-def require_same_files(config: Config, plan: Plan, model: Model) -> None:
+def require_same_files(config: Config, plan: Plan, link: Link) -> None:
     # The run has its own copy of the model, so the original may be gone, but not silently different.
-    own_file = config.model not in SHIPPED and Path(config.model).exists()
-    if own_file and load_model(config.model).digest() != plan.digests["model"]:
+    given = config.model
+    at_hand = isinstance(given, Model) or (given not in SHIPPED and Path(given).exists())
+    if at_hand and load_model(given).digest() != plan.digests["model"]:
         raise InputError(
-            f"The model {config.model} has changed since the plan. Restore it, or start a new run."
+            f"The model {config.model_dump()['model']} has changed since the plan. Restore it, or start a new run."
         )
-    link_channel(config.channel, model.shape)
+    link.channel(config.channel)
     if channel_digest(config.channel) != plan.digests["channel"]:
         raise InputError(
             f"The channel {config.channel.name} has changed since the plan. Restore it, or start a new run."

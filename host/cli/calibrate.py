@@ -1,11 +1,14 @@
 import json
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import host
 from host.cli import options
+
+if TYPE_CHECKING:
+    from host.commands.calibrate import Calibration
 
 NOT_CERTIFIED = 3
 
@@ -19,16 +22,19 @@ NOT_CERTIFIED = 3
 @options.nodes
 @options.data
 @click.option("--model", metavar="NAME|FILE", help="nmnist (default), or a file from `testbed train`.")
+@click.option("--link", metavar="NAME", help="ideal (default), or paper.")
+@options.parts
 @options.channel
+@options.snr
 @click.option("--twin-channel", metavar="NAME|FILE", help="The twin's channel. Default: tdl-c.")
 @click.option("--method", metavar="NAME", help="replay (default), or paper.")
-@click.option("--alpha", type=float, help="The share of answers that may miss the true class. Default: 0.1.")
+@options.alpha
 @click.option("--delta", type=float, help="The chance that the certificate is wrong. Default: 0.05.")
-@click.option("--gamma", type=float, help="Receiver-on steps that a class in the answer costs. Default: 10.")
+@options.gamma
 @click.option("--samples", type=int, help="Samples on air. Default: 2,000 for replay, 6,000 for paper.")
 @options.seed
 @click.option("--keep-iq", is_flag=True, default=None, help="Store the raw samples, about 74 kB a frame.")
-@click.option("--out", metavar="RUN", help="The run's folder. Default: a new one under runs/.")
+@options.out
 @click.option(
     "--resume", metavar="RUN", help="Finish a run, or certify it again for another --alpha or --gamma."
 )
@@ -45,21 +51,22 @@ def calibrate(
             "--resume takes its bench and folder from the run. Leave out --config and --out."
         )
     from host.progress import progress_bar
-    from host.terminal.summaries import summarise_certificate, summarise_plan
 
     if resume is None:
         result = host.calibrate(config, out=out, track=progress_bar, **settings)
     else:
         result = host.resume(resume, track=progress_bar, **settings)
+    print_calibration(result, as_json)
+
+
+def print_calibration(result: "Calibration", as_json: bool) -> None:
+    from host.terminal.summaries import summarise_certificate, summarise_plan
+    from host.wording import is_success
 
     if (certificate := result.certificate) is None:
         budget = {"run": str(result.run), "samples": result.plan.samples, **result.plan.budget.model_dump()}
         click.echo(json.dumps(budget) if as_json else summarise_plan(result))
         return
-    click.echo(
-        certificate.model_dump_json()
-        if as_json
-        else summarise_certificate(certificate, result.file, result.report)
-    )
-    if not certificate.certified:
+    click.echo(certificate.model_dump_json() if as_json else summarise_certificate(result))
+    if not is_success(certificate):
         sys.exit(NOT_CERTIFIED)

@@ -9,6 +9,9 @@ from host.cli import options
 @click.command()
 @click.argument("run")
 @click.option("--samples", type=int, help="How many recordings to send. Default: all.")
+@click.option(
+    "--attenuate", type=float, default=0.0, metavar="DB", help="Weaken the signal, and leave the noise."
+)
 @options.other_bench
 @options.as_json
 def evaluate(run: str, as_json: bool, **settings: Any) -> None:

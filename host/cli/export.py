@@ -26,7 +26,7 @@ def export(run: str | None, sigmf: str | None, nir: str | None, model: str | Non
 
     fields: dict[str, object] = {}
     lines = []
-    if sigmf is not None:
+    if run is not None and sigmf is not None:
         samples = host.export_sigmf(run, sigmf)
         fields |= samples.model_dump(mode="json")
         lines += [

@@ -17,7 +17,9 @@ DRIFT = 4
 @click.option(
     "--adapt", is_flag=True, help="Move λd to hold the long-run loss at α, and carry on after an alarm."
 )
-@click.option("--snr-drop", type=float, metavar="DB", help="Emulate a fall of the SNR by this much.")
+@click.option(
+    "--snr-drop", type=float, metavar="DB", help="Weaken the signal by this much, and leave the noise."
+)
 @click.option("--drop-after", type=int, metavar="FRAMES", help="When it falls. Default: half of --frames.")
 @options.other_bench
 @options.as_json

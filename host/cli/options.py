@@ -40,6 +40,22 @@ recordings = click.option(
     callback=lambda context, option, text: _numbers(text),
     help="The training set is these numbers only.",
 )
+snr = click.option("--snr", type=float, metavar="DB", help="Add noise for this SNR. Default: 10.")
+alpha = click.option(
+    "--alpha", type=float, help="The share of answers that may miss the true class. Default: 0.1."
+)
+gamma = click.option(
+    "--gamma", type=float, help="Receiver-on steps that a class in the answer costs. Default: 10."
+)
+out = click.option("--out", metavar="RUN", help="The run's folder. Default: a new one under runs/.")
+parts = click.option(
+    "--part",
+    "parts",
+    metavar="ROLE=FILE.py:Name",
+    multiple=True,
+    callback=lambda context, option, given: dict(each.partition("=")[::2] for each in given) or None,
+    help="A part of your own, such as a wake_up or a stop_rule. May be repeated.",
+)
 seed = click.option("--seed", type=int, help="Seed of all that is drawn or emulated. Default: 0.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object, and nothing else.")
 
@@ -49,7 +65,8 @@ def other_bench(command: Any) -> Any:
     for option in (
         click.option("--seed", type=int, help="Another seed."),
         click.option("--channel", metavar="NAME|FILE", help="Another channel."),
-        *(nodes, npu, rx_uri, uri),
+        click.option("--snr", type=float, metavar="DB", help="Another SNR, by adding more or less noise."),
+        *(parts, nodes, npu, rx_uri, uri),
         click.option("--radio", metavar="NAME", help="Another radio."),
         click.option("--data", metavar="PATH", help="A data set, whose Test recordings are sent."),
     ):

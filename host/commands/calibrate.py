@@ -8,17 +8,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from host.bench.supplies import FRESH, Supplies
+from host.bench.loaders import UNCACHED, Loaders
 from host.bench_file import load_config, override
 from host.calibration.certifying import certify_plan
 from host.calibration.inputs import Inputs, check_inputs
 from host.calibration.planning import make_plan
 from host.config import Config
+from host.own_parts import require_same_parts
 from host.progress import log
 from host.runs.finished import Finished
 from host.runs.folder import make_folder
 from host.runs.records import Certificate, Places, Plan, Request
-from host.runs.run import CERTIFICATE, PLAN, REQUEST, Run, report_name
+from host.runs.run import CERTIFICATE, PLAN, REQUEST, Run, RunLike, report_name
 from testbed.batches import Track, untracked
 from testbed.errors import BenchError, InputError
 
@@ -41,9 +42,13 @@ class Calibration:
     file: Path | None = None
     report: Path | None = None
 
+    def __fspath__(self) -> str:
+        """So that it can be given wherever a run is wanted."""
+        return str(self.file or self.run)
+
 
 def calibrate(
-    config: str | Path | None = None,
+    config: str | Path | Config | None = None,
     *,
     out: str | Path | None = None,
     plan_only: bool = False,
@@ -53,11 +58,12 @@ def calibrate(
     """Certify thresholds in a new run folder, `out` or one under `runs`.
 
     `config` is a shipped bench's name or a bench file, and `settings` override it: `alpha=0.05`,
-    `channel="tdl-b"`, `link={"wake_steps": 8}`. With `plan_only`, nothing is sent.
+    `channel="tdl-b"`, `link={"wake_steps": 8}`, `parts={"stop_rule": Patient()}`. A table may
+    be a dict or its settings object, and `model` a `Model`. With `plan_only`, nothing is sent.
     That nothing could be certified is a result, not an error: check `certificate.certified`.
     Raises `InputError` for bad input, before anything is sent, and `BenchError` if the bench or disk fails.
     """
-    return _reported(calibrate_request(load_config(config, settings), out, plan_only, track))
+    return reported(calibrate_request(load_config(config, settings), out, plan_only, track))
 
 
 def calibrate_request(
@@ -65,23 +71,23 @@ def calibrate_request(
     out: str | Path | None,
     plan_only: bool = False,
     track: Track = untracked,
-    supplies: Supplies = FRESH,
+    loaders: Loaders = UNCACHED,
 ) -> Calibration:
     """`calibrate`, once its settings are a `Config`, and without the report."""
     began = time.perf_counter()
     if out is not None:
         Run(Path(out)).require_empty()
-    inputs = check_inputs(request, track, supplies)
+    inputs = check_inputs(request, track, loaders)
     run = Run(make_folder(out))
     with run.locked():
         run.require_empty()
         run.write(REQUEST, Request(config=request))
         log.info(f"The run is stored in {run.path}.")
-        return _finish(run, request, inputs, plan_only, track, began)
+        return finish(run, request, inputs, plan_only, track, began)
 
 
 def resume(
-    run: str | Path, *, plan_only: bool = False, track: Track = untracked, **settings: Any
+    run: RunLike, *, plan_only: bool = False, track: Track = untracked, **settings: Any
 ) -> Calibration:
     """Finish a run from wherever it stopped, or return the certificate of a finished one.
 
@@ -89,10 +95,14 @@ def resume(
     other machines for the same parts, and `npu` another back end. On a finished run, another
     `alpha` or `gamma` certifies the stored batches again, with no radio, in a file beside the first.
     """
-    began, folder = time.perf_counter(), Run.existing(Path(run))
+    began, folder = time.perf_counter(), Run.existing(run.run if isinstance(run, Calibration) else Path(run))
     stored = folder.config()
-    request = override(stored.model_dump(), settings)
-    changed = {name for name, value in request if value != getattr(stored, name)} - MOVABLE
+    if folder.request().exploration and not folder.has(PLAN):
+        raise InputError(f"{folder.path} is an exploration that never began. Delete it, and explore again.")
+    request = override(stored.model_dump(), settings, stored=True)
+    require_same_parts(request.parts, stored.parts)
+    before = stored.model_dump()
+    changed = {name for name, value in request.model_dump().items() if value != before[name]} - MOVABLE
     if request.samples and folder.has(PLAN) and request.samples == folder.plan().samples:
         changed.discard("samples")
     if fixed := changed - (CERTIFIABLE_AGAIN if folder.has(CERTIFICATE) else set()):
@@ -105,13 +115,13 @@ def resume(
         Finished.open(folder.path)  # A further certificate builds on the first.
     if folder.has(name):
         finished = Finished.open(folder.path / name)
-        return _reported(Calibration(folder.path, finished.plan, finished.certificate, folder.path / name))
+        return reported(Calibration(folder.path, finished.plan, finished.certificate, folder.path / name))
     with folder.locked():
         inputs = None if folder.has(PLAN) else check_inputs(request, track)
-        return _reported(_finish(folder, request, inputs, plan_only, track, began, name))
+        return reported(finish(folder, request, inputs, plan_only, track, began, name))
 
 
-def _finish(
+def finish(
     run: Run,
     config: Config,
     inputs: Inputs | None,
@@ -127,10 +137,10 @@ def _finish(
         # Another command may have finished it between our look and our lock.
         if not run.has(name):
             run.write(name, certify_plan(run, config, plan, inputs, track, began))
-    return Calibration(run.path, plan, run.read(name, Certificate), run.path / name)
+    return Calibration(run.path, plan, run.certificate(name), run.path / name)
 
 
-def _reported(result: Calibration) -> Calibration:
+def reported(result: Calibration) -> Calibration:
     """`result` with its report, drawn if it is absent. No failure to draw may cost the caller a certificate."""
     if result.file is None:
         return result

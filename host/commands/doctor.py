@@ -8,12 +8,12 @@ from typing import Any, Literal
 from drivers.levels import MIN_HEADROOM_DB, Reading, Target, better_gains, read_levels
 from drivers.pluto.finding import load_libiio
 from host.bench.npus import choose_npu, placed_npu
+from host.bench.opening import make_link
 from host.bench.radios import check_radio, open_link
 from host.bench_file import load_config
 from host.config import SAMPLED_RADIOS, Config
 from host.runs.records import Record
 from testbed.errors import BenchError, Error
-from testbed.link.channel import link_channel
 from testbed.networks.model import load_model
 
 MAX_TRIALS = 8
@@ -102,10 +102,10 @@ def _installation(bench: Config) -> list[Check]:
 
 
 def _channels(bench: Config) -> Check:
-    shape = load_model(bench.model).shape
     try:
+        link = make_link(bench, load_model(bench.model))
         for channel in (bench.channel, bench.twin_channel):
-            link_channel(channel, shape)
+            link.channel(channel)
     except Error as error:
         return _check("Channel", False, str(error))
     return _check(

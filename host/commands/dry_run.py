@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from host.bench.npus import check_npu, placed_npu
+from host.bench.opening import make_link
 from host.bench_file import load_config
 from host.datasets import open_data
 from host.progress import log
@@ -15,17 +16,17 @@ from host.runs.records import Record
 from host.scope import describe_link
 from host.wording import count_samples
 from testbed.batches import Stream, Track, batch_size, generator, untracked
-from testbed.calibration.blocks import block_numbers
 from testbed.data.dataset import BLOCK
 from testbed.data.selection import unseen
 from testbed.errors import InputError
-from testbed.link.channel import link_channel
+from testbed.links import FIT_SAMPLES
 from testbed.networks.loihi_fit import LoihiFit, loihi_fit
 from testbed.networks.model import load_model
 from testbed.networks.probe import Probe
-from testbed.outcomes import ALWAYS_ON, Outcomes
+from testbed.path import RadioPath
 from testbed.pipeline import Pipeline
-from testbed.sim import SimRadio
+from testbed.schedule import schedule
+from testbed.table import Table
 
 BATCH = 100  # The same on every back end, so that all meet the same noise, and short on the slowest.
 LONG_SECONDS = 20.0
@@ -75,7 +76,8 @@ def dry_run(
     picture = None if raster is None else check_raster(Path(raster))
     model = load_model(request.model)
     check_npu(request.npu, model, request.loihi, request.nodes)
-    radio = SimRadio(link_channel(request.channel, model.shape))
+    link = make_link(request, model)
+    path = RadioPath(link.channel(request.channel))
     data = open_data(request.data, "Test", model.shape, request.reading, track)
     pool = unseen(data, model.trained_on, track)
     if len(pool.indices) < (samples or 1):
@@ -85,34 +87,35 @@ def dry_run(
         )
     order = generator(request.seed, Stream.EVALUATION).permutation(len(pool.indices))
     chosen = order[: samples and request.samples]
-    indices, blocks = pool.indices[chosen], block_numbers(pool.hashes[chosen, BLOCK])
+    indices, recordings = pool.indices[chosen], pool.hashes[chosen, BLOCK]
+    link = link.with_fitted(link.fit(data.read(indices[:FIT_SAMPLES])))
+    rows = schedule(data.labels[indices], recordings)
 
-    def send(probe: Probe, number: int, batch: np.ndarray) -> Outcomes:
+    def send(probe: Probe, number: int, batch: np.ndarray) -> Table:
         rng = generator(request.seed, Stream.EVALUATION, number)
-        return Pipeline(model, request.link, probe).live(data.read(batch), ALWAYS_ON, radio, rng)
+        return Pipeline(link, probe).live(data, indices, rows.rows(batch), link.always_on(), path, rng)
 
     size = min(BATCH, batch_size(model.shape, request.link))
-    batches = np.split(indices, range(size, len(indices), size))
+    batches = np.split(np.arange(len(rows)), range(size, len(indices), size))
     with placed_npu(request.npu, model, request.loihi, request.nodes) as (npu, name):
-        probe, outcomes = Probe(model, npu), []
+        probe, tables = Probe(model, npu), []
         # One batch at a time, so that nothing competes with the back end while it is timed.
         for number, batch in enumerate(track(batches, len(batches), "Running the networks")):
-            outcomes.append(send(probe, number, batch))
+            tables.append(send(probe, number, batch))
             if number == 0 and (left := probe.seconds * (len(indices) / len(batch) - 1)) > LONG_SECONDS:
                 log.info(f"The rest will take about {math.ceil(left / 60)} min. For less, lower --samples.")
         if picture:
             drawn = Probe(model, npu)
-            send(drawn, 0, indices[:1])
-            label = model.shape.class_list[data.labels[indices[0]]]
+            send(drawn, 0, np.array([0]))
+            label = model.shape.class_list[rows["label"][0]]
             draw_raster(drawn.latest, f"A sample of class {label} on {name}", picture)
 
     activity, count = probe.activity, len(indices)
-    measured = Outcomes.join(outcomes).measure(data.labels[indices], ALWAYS_ON.decide, blocks)
     return DryRun(
         samples=count,
-        recordings=measured.samples,
+        recordings=len(np.unique(recordings)),
         npu=name,
-        accuracy=measured.accuracy,
+        accuracy=Table.join(tables).mean("right"),
         spikes=probe.spikes,
         spike_mismatches=probe.mismatches,
         layer_spikes={layer: total / count for layer, total in activity.spikes.items()},
@@ -122,6 +125,6 @@ def dry_run(
         frames_per_second=count / probe.seconds,
         loihi=loihi_fit(model, request.loihi.chips),
         data=data.description,
-        link=describe_link(request.channel, radio.describe()),
+        link=describe_link(request.channel, path.radio.describe()),
         raster=picture,
     )

@@ -1,18 +1,40 @@
 """`testbed evaluate`: unseen samples, with the certified thresholds applied live."""
 
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
-from host.bench.supplies import FRESH, Supplies
-from host.calibration.certifying import joules
+import numpy as np
+
+from host.bench.loaders import UNCACHED, Loaders
+from host.bench.opening import open_bench
+from host.calibration.certifying import describe_answers, joules
+from host.calibration.goal import goal_of, plan_frames, promised
 from host.runs.finished import Finished
 from host.runs.records import Joules, Record
+from host.runs.run import RunLike
 from host.scope import describe_link
 from testbed.batches import Stream, Track, generator, untracked
-from testbed.calibration.blocks import block_numbers
-from testbed.calibration.bounds import is_surely_above
+from testbed.calibration.explaining import by_name
 from testbed.data.dataset import BLOCK
+from testbed.errors import InputError
 from testbed.live import send_live
+
+MAX_ATTENUATION_DB = 100
+AT_EVERY_LEVEL = "loss", "each_class", "class ", "phantoms"
+
+
+class Checked(Record):
+    """A promise on unseen samples. It is `broken` where chance does not explain a value so far above its limit.
+
+    certified: whether the run promised it of this link and level.
+    """
+
+    name: str
+    statement: str
+    limit: float
+    measured: float
+    certified: bool
+    broken: bool
 
 
 class Evaluation(Record):
@@ -24,7 +46,12 @@ class Evaluation(Record):
     energy: float
     set_size: float
     accuracy: float
+    class_loss: dict[str, float]
+    empty: float
+    every_class: float
+    promises: list[Checked]
     alpha: float
+    attenuation_db: float
     always_on_energy: int
     joules: Joules | None
     wake_ups: dict[str, float]
@@ -34,55 +61,80 @@ class Evaluation(Record):
     calibrated_on: str
     certified: bool
     certified_link: bool
-    above_alpha: bool = False  # By more than chance explains.
+    exploration: bool
+    above_alpha: bool  # By more than chance explains.
+
+    @property
+    def worst_class_loss(self) -> float:
+        return max(self.class_loss.values())
 
 
 def evaluate(
-    run: str | Path,
+    run: RunLike,
     *,
     samples: int | None = None,
+    attenuate: float = 0.0,
     track: Track = untracked,
-    supplies: Supplies = FRESH,
+    loaders: Loaders = UNCACHED,
     **settings: Any,
 ) -> Evaluation:
     """Send the data's `Test` samples, or `samples` of them, on the run's own bench.
 
-    `run` is a finished run's folder, or one of its certificate files. `settings` override the bench:
-    `data`, `radio`, `uri`, `rx_uri`, `npu`, `channel`, `seed`. Samples that the model or the run has seen are left out.
+    `run` is a finished run's folder, or one of its certificate files. Samples that the model or the run has seen
+    are left out. `attenuate` weakens the signal by that many dB and leaves the noise. `settings` override the bench:
+    `data`, `radio`, `uri`, `rx_uri`, `npu`, `channel`, `snr`, `seed`. A run's own `parts` must be given again.
     """
+    if not abs(attenuate) <= MAX_ATTENUATION_DB:
+        raise InputError(f"--attenuate must be within {MAX_ATTENUATION_DB} dB of 0, but it is {attenuate:g}.")
     finished = Finished.open(run)
     certificate, config = finished.certificate, finished.bench_config(settings | {"samples": samples})
-    model = finished.folder.model()
-    data = supplies.data(config.data, "Test", model.shape, config.reading, track)
-    pool = finished.unseen_samples(data, model, samples, track)
+    link = finished.link(config)
+    shape = link.model.shape
+    data = loaders.data(config.data, "Test", shape, config.reading, track)
+    pool = finished.unseen_samples(data, link.model, samples, track)
     wanted = config.samples if samples and config.samples else pool.blocks
     drawn, _ = pool.split(wanted, generator(config.seed, Stream.EVALUATION))
-    indices = pool.indices[drawn]
+    indices, recordings = pool.indices[drawn], pool.hashes[drawn, BLOCK]
+    rows = plan_frames(config, data.labels[indices], recordings, levels=False)
 
-    thresholds = certificate.thresholds.thresholds()
     # The thresholds belong to the gain that the run froze, so the same bench keeps it.
-    with supplies.bench(config, model, finished.folder.radio()) as bench:
-        outcomes = send_live(bench.pipeline, bench.radio, data, indices, thresholds, config.seed, track)
-        radio = bench.radio.describe()
-    measured = outcomes.measure(
-        data.labels[indices], thresholds.decide, block_numbers(pool.hashes[drawn, BLOCK])
-    )
+    with open_bench(config, link, finished.folder.radio()) as bench:
+        path = replace(bench.path, level_db=-attenuate)
+        table = send_live(
+            bench.pipeline, path, data, indices, certificate.thresholds, config.seed, track, rows
+        )
+        radio = path.radio.describe()
+    tested_level = any(abs(level + attenuate) < 0.01 for level in promised(config).levels())
+    covered = finished.covers(config, radio) and tested_level
+    kept = {promise.name for promise in certificate.promises if promise.certified and covered}
+    goal = goal_of(config.model_copy(update={"alpha": certificate.alpha}), shape, rows, levels=False)
+    promises = [
+        Checked(
+            **{key: getattr(first, key) for key in ("name", "statement", "limit")},
+            measured=max(own.measure(table) for own in (first, *others)),
+            certified=first.name in kept and (not attenuate or first.name.startswith(AT_EVERY_LEVEL)),
+            broken=any(own.is_surely_broken(table) for own in (first, *others)),
+        )
+        for first, *others in by_name(goal.promises)
+    ]
+    means = table.means()
     return Evaluation(
         samples=len(indices),
-        recordings=measured.samples,
-        loss=measured.loss,
-        energy=measured.energy,
-        set_size=measured.set_size,
-        accuracy=measured.accuracy,
+        recordings=len(np.unique(recordings)),
+        **means.model_dump(exclude={"wasted"}),
+        accuracy=table.mean("right"),
+        **describe_answers(table, shape),
+        promises=promises,
         alpha=certificate.alpha,
+        attenuation_db=attenuate,
         always_on_energy=config.link.frame_steps,
-        joules=joules(config, measured.energy),
-        wake_ups=measured.wake_ups,
-        frames_lost=int(outcomes.lost.sum()),
+        joules=joules(config, means.energy),
+        frames_lost=int(table["lost"].sum()),
         data=data.description,
-        link=describe_link(config.channel, radio),
+        link=describe_link(config.channel, radio, -attenuate),
         calibrated_on=finished.plan.data,
         certified=certificate.certified,
-        certified_link=finished.covers(config, radio),
-        above_alpha=is_surely_above(measured.errors, measured.samples, certificate.alpha),
+        certified_link=covered,
+        exploration=certificate.exploration,
+        above_alpha=promises[0].broken,
     )

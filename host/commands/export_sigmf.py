@@ -80,7 +80,7 @@ def export_sigmf(run: str | Path, out: str | Path) -> SigmfExport:
 
 def _bursts(run: Run, batches: list[str]) -> Iterator[tuple[RawBurst, list[dict[str, Any]]]]:
     """Each burst, with what is known of each of its frames."""
-    size, recordings = run.plan().batch_size, run.read_arrays(SAMPLES)
+    size, recordings, rows = run.plan().batch_size, run.read_arrays(SAMPLES), run.schedule()
     classes = run.model().shape.class_list
     for name in batches:
         round_number, batch = map(int, Path(name).stem.split("-"))
@@ -90,14 +90,17 @@ def _bursts(run: Run, batches: list[str]) -> Iterator[tuple[RawBurst, list[dict[
             sent[stored["frames"]] = np.arange(stored["frames"].shape[1])
         tags = [
             {
-                "core:label": f"class {classes[recordings['labels'][position]]}",
+                "core:label": f"class {classes[rows['label'][row]]}" if rows["signal"][row] else "no signal",
                 "neurocomm:round": round_number,
                 "neurocomm:batch": batch,
                 "neurocomm:frame": frame,
-                "neurocomm:recording": int(recordings["numbers"][position]),
+                "neurocomm:recording": int(recordings["numbers"][rows["sample"][row]])
+                if rows["signal"][row]
+                else -1,
+                "neurocomm:level_db": float(rows["level_db"][row]),
                 "neurocomm:lost": bool(stored["lost"][frame]),
             }
-            for frame, position in enumerate(batch * size + sent)
+            for frame, row in enumerate(batch * size + sent)
         ]
         for burst in read_raw(run, name):
             yield burst, tags[: len(burst.spans)]

@@ -2,19 +2,20 @@
 
 from collections.abc import Callable
 from contextlib import closing
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 from host.bench.opening import open_bench
-from host.bench_file import override
-from host.config import Config
+from host.commands.evaluate import MAX_ATTENUATION_DB
 from host.datasets import open_data
 from host.progress import log
 from host.runs.finished import Finished
-from host.runs.records import Averages, Record
+from host.runs.records import Record
+from host.runs.run import RunLike
 from host.scope import describe_link
 from testbed.batches import Track, untracked
 from testbed.errors import InputError
+from testbed.table import Means
 from testbed.watching import RECENT_FRAMES, Watch, stream_frames
 
 
@@ -25,13 +26,14 @@ class Monitoring(Record):
     loss: float
     energy: float
     set_size: float
-    recent: Averages
+    recent: Means
     recent_frames: int
     alarm: bool
     alarm_frame: int | None  # Of the first alarm, counting from 1.
     alarms: int
     evidence: float
     alpha: float
+    delta: float
     adapt: bool
     decide: float
     loss_unadapted: float
@@ -47,7 +49,7 @@ class Monitoring(Record):
 
 
 def monitor(
-    run: str | Path,
+    run: RunLike,
     *,
     frames: int | None = None,
     adapt: bool = False,
@@ -62,7 +64,7 @@ def monitor(
 
     `run` and `settings` are as for `evaluate`. An alarm is a result, not an error: check `alarm`.
     `keep_going` carries on past alarms. So does `adapt`, which moves λd by online conformal prediction and
-    replaces the certificate's promise by one about the long-run average. `snr_drop` emulates a fall of that
+    replaces the certificate's promise by one about the long-run average. `snr_drop` weakens the signal by that
     many dB after `drop_after` frames, or half of `frames`. `show` is given the state after every batch.
     """
     if frames is not None and frames < 1:
@@ -73,56 +75,53 @@ def monitor(
         raise InputError(
             f"{finished.folder.path} certified nothing, so there is no promise to watch. Calibrate again."
         )
-    stretches = _stretches(config, frames, snr_drop, drop_after)
-    model, thresholds = finished.folder.model(), certificate.thresholds.thresholds()
-    data = open_data(config.data, "Test", model.shape, config.reading, track)
-    pool = finished.unseen_samples(data, model, None, track)
-    watch = Watch(thresholds.decide, certificate.alpha, adapt)
+    stretches = _stretches(frames, snr_drop, drop_after)
+    link, thresholds = finished.link(config), certificate.thresholds
+    data = open_data(config.data, "Test", link.model.shape, config.reading, track)
+    pool = finished.unseen_samples(data, link.model, None, track)
+    watch = Watch(thresholds["decide"], certificate.alpha, certificate.delta, adapt)
 
-    for own, first, end in stretches:
-        fallen = own is not config
-        if fallen:
-            log.info(f"The emulated SNR falls to {own.channel.snr_db:g} dB after frame {first:,}.")
-        with (
-            open_bench(own, model, finished.folder.radio()) as bench,
-            closing(
-                stream_frames(bench.pipeline, bench.radio, data, pool, thresholds, config.seed, first, end)
-            ) as batches,
-        ):
-            radio = bench.radio.describe()
+    with open_bench(config, link, finished.folder.radio()) as bench:
+        radio = bench.path.radio.describe()
+        for fall, first, end in stretches:
+            if fall:
+                log.info(f"The signal is weakened by {fall:g} dB after frame {first:,}.")
             facts = {
                 "alpha": certificate.alpha,
+                "delta": certificate.delta,
                 "adapt": adapt,
-                "snr_drop_db": snr_drop if fallen else None,
-                "drop_after": first if fallen else None,
+                "snr_drop_db": fall or None,
+                "drop_after": first if fall else None,
                 "always_on_energy": config.link.frame_steps,
                 "samples": len(pool.indices),
                 "recordings": pool.blocks,
                 "data": data.description,
-                "link": describe_link(own.channel, radio),
-                "certified_link": finished.covers(own, radio),
+                "link": describe_link(config.channel, radio, -fall),
+                "certified_link": finished.covers(config, radio) and not fall,
             }
-            for outcomes, labels in batches:
-                watch.observe(outcomes, labels)
-                show(state := _state(watch, facts))
-                if state.alarm and not (keep_going or adapt):
-                    return state
+            path = replace(bench.path, level_db=-fall)
+            with closing(
+                stream_frames(bench.pipeline, path, data, pool, thresholds, config.seed, first, end)
+            ) as tables:
+                for table in tables:
+                    watch.observe(table)
+                    show(state := _state(watch, facts))
+                    if state.alarm and not (keep_going or adapt):
+                        return state
     return state
 
 
 def _stretches(
-    config: Config, frames: int | None, snr_drop: float | None, drop_after: int | None
-) -> list[tuple[Config, int, int | None]]:
-    """Each bench in turn, with its first frame and its end."""
+    frames: int | None, snr_drop: float | None, drop_after: int | None
+) -> list[tuple[float, int, int | None]]:
+    """Each fall in dB in turn, with its first frame and its end."""
     if snr_drop is None:
         if drop_after is not None:
             raise InputError("--drop-after says when the SNR falls. Say by how much with --snr-drop.")
-        return [(config, 0, frames)]
-    if not snr_drop > 0:
-        raise InputError(f"--snr-drop is the fall in dB, so it must be above 0, but it is {snr_drop:g}.")
-    if not config.channel.add_noise:
+        return [(0, 0, frames)]
+    if not 0 < snr_drop <= MAX_ATTENUATION_DB:
         raise InputError(
-            "This bench adds no noise, so --snr-drop has none to raise. Attenuate the path instead."
+            f"--snr-drop, in dB, must be above 0 and at most {MAX_ATTENUATION_DB}, but it is {snr_drop:g}."
         )
     if drop_after is None:
         if frames is None:
@@ -130,21 +129,20 @@ def _stretches(
         drop_after = frames // 2
     if drop_after < 0 or (frames is not None and drop_after >= frames):
         raise InputError(f"--drop-after must be at least 0 and below --frames, but it is {drop_after:,}.")
-    fallen = override(config.model_dump(), {"channel": {"snr_db": config.channel.snr_db - snr_drop}})
-    after = fallen, drop_after, frames
-    return [(config, 0, drop_after), after] if drop_after else [after]
+    after = snr_drop, drop_after, frames
+    return [(0, 0, drop_after), after] if drop_after else [after]
 
 
 def _state(watch: Watch, facts: dict[str, Any]) -> Monitoring:
     return Monitoring(
         frames=watch.frames,
-        **watch.overall._asdict(),
-        recent=Averages(**watch.recent._asdict()),
+        **watch.overall.model_dump(exclude={"wasted"}),
+        recent=watch.recent,
         recent_frames=min(watch.frames, RECENT_FRAMES),
         alarm=watch.alarms > 0,
         alarm_frame=watch.first_alarm,
         alarms=watch.alarms,
-        evidence=watch.evidence,
+        evidence=watch.alarm.evidence,
         decide=watch.decide,
         loss_unadapted=watch.certified_errors / watch.frames,
         frames_lost=watch.lost,

@@ -11,7 +11,7 @@ from host.reporting.charts import Chart, can_draw, styled
 from host.reporting.evidence import Evidence, gather
 from host.reporting.page import render_page
 from host.runs.finished import Finished
-from host.runs.run import report_name
+from host.runs.run import RunLike, report_name
 from host.tables import write_csv
 from testbed.batches import Track, untracked
 from testbed.errors import InputError
@@ -37,7 +37,7 @@ class Report:
 
 
 def report(
-    run: str | Path,
+    run: RunLike,
     figures: str | Path | None = None,
     *,
     format: str = "pdf",

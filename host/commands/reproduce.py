@@ -19,7 +19,7 @@ from host.tables import write_csv
 from testbed.batches import Track, untracked
 from testbed.data.selection import unseen, used_hashes
 from testbed.errors import InputError
-from testbed.experiments.paper import ALPHAS, GOAL, Replay, run_experiments
+from testbed.experiments.paper import ALPHAS, GOAL, run_experiments
 from testbed.experiments.study import Study
 
 FORMATS = ("png", "svg", "pdf")
@@ -80,30 +80,32 @@ def reproduce(
     settings = {"data": data, "model": model, "seed": seed, "radio": "sim", "npu": "native"}
     # The samples are shared out as `calibrate --method paper` would for the hardest target.
     config = load_config(None, settings | {"method": "paper", "alpha": min(ALPHAS), "delta": GOAL.delta})
-    inputs, ours = check_inputs(config, track), load_config(None, settings)
+    inputs = check_inputs(config, track)
     if inputs.pool.blocks < len(inputs.pool.indices):
         raise InputError(
             f"The {inputs.data.description} are cut into clips, and the paper's schemes take independent samples. "
             "Bring one sample of each recording, or compare the methods with `testbed sweep`."
         )
-    test_data = open_data(config.data, "Test", inputs.model.shape, config.reading, track)
-    seen = np.concatenate([inputs.model.trained_on, used_hashes(inputs.pool.hashes)])
+    test_data = open_data(config.data, "Test", inputs.link.model.shape, config.reading, track)
+    seen = np.concatenate([inputs.link.model.trained_on, used_hashes(inputs.pool.hashes)])
     test = unseen(test_data, seen, track).indices
     if not len(test):
         raise InputError(f"All {test_data.description} were trained on or are in Train. Bring others.")
     folder = RecordFolder(make_folder(out))
 
     for_twin, on_air = inputs.pool.indices[inputs.twin], inputs.pool.indices[inputs.on_air]
-    study = Study(inputs.model, inputs.data, for_twin, on_air, test_data, test, draws, repeats, seed, track)
-    replay = Replay(ours.link, min(DEFAULT_SAMPLES["replay"], len(on_air)), ours.shortlist)
-    found = run_experiments(study, replay)
+    study = Study(
+        inputs.link.model, inputs.data, for_twin, on_air, test_data, test, draws, repeats, seed, track
+    )
+    replay_samples = min(DEFAULT_SAMPLES["replay"], len(on_air))
+    found = run_experiments(study, replay_samples)
     provenance = Provenance(
         version=version("neurocomm-testbed"),
-        model=inputs.model.digest(),
+        model=inputs.link.model.digest(),
         data=inputs.data.description,
         twin_samples=len(for_twin),
         samples=len(on_air),
-        replay_samples=replay.samples,
+        replay_samples=replay_samples,
         test_data=test_data.description,
         test_samples=len(test),
         draws=draws,

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from host.bench.supplies import Supplies
+from host.bench.loaders import Loaders
 from host.config import Config
 from host.files import ensure_folder
 from host.progress import log
@@ -22,7 +22,7 @@ from host.sweeping.local import LocalWorkers
 from host.sweeping.plot import plot_sweep
 from host.sweeping.points import PointResult, check_point, run_in, run_on_worker
 from host.sweeping.scheduling import run_groups
-from host.sweeping.sharing import PURE_RADIOS, shared_supplies, twin_of
+from host.sweeping.sharing import PURE_RADIOS, cached_loaders, twin_of
 from host.sweeping.table import tidy_row
 from host.tables import write_csv
 from testbed.batches import Track, untracked
@@ -61,8 +61,8 @@ def sweep(
     """
     if workers is not None and (scheduler is not None or workers < 1):
         raise InputError("--workers counts local cores. Give 1 or more, or leave it out with --scheduler.")
-    points, supplies = read_points(Path(file)), shared_supplies()
-    keys = [_checked(point, supplies) for point in track(points, len(points), "Checking the points")]
+    points, loaders = read_points(Path(file)), cached_loaders()
+    keys = [_checked(point, loaders) for point in track(points, len(points), "Checking the points")]
     folder = RecordFolder(make_folder(Path("runs", f"sweep-{Path(file).stem}") if out is None else out))
     if not folder.has(POINTS) and holds_files(folder.path):
         raise InputError(f"{folder.path} is not empty, and is not a sweep's folder. Choose another --out.")
@@ -75,21 +75,23 @@ def sweep(
         reused = sum(key in outcomes for key in keys)
         due = {key: point.config for key, point in zip(keys, points, strict=True) if key not in outcomes}
         log.info(f"The sweep is stored in {folder.path}. {reused:,} of its {len(points):,} points are done.")
-        with closing(_run(due, folder.path, supplies, workers, scheduler)) as finished:
+        with closing(_run(due, folder.path, loaders, workers, scheduler)) as finished:
             for key, outcome in track(finished, len(due), "Points"):
                 folder.write(f"{POINTS}/{key}.json", outcome)
                 outcomes[key] = outcome
                 if outcome.error:
                     log.warning(f"Failed at {describe(points[keys.index(key)].values)}: {outcome.error}")
         rows = [tidy_row(point, key, outcomes[key]) for key, point in zip(keys, points, strict=True)]
-        write_csv(folder.path / TABLE, list(rows[0]), (row.values() for row in rows))
+        blank = dict.fromkeys(name for row in sorted(rows, key=len, reverse=True) for name in row)
+        rows = [blank | row for row in rows]  # Points differ in their thresholds, and a failed one has none.
+        write_csv(folder.path / TABLE, list(blank), (row.values() for row in rows))
         plot_sweep(folder.path / PLOT, list(points[0].values), rows)
     return Sweep(folder.path / TABLE, folder.path / PLOT, rows, reused)
 
 
-def _checked(point: Point, supplies: Supplies) -> str:
+def _checked(point: Point, loaders: Loaders) -> str:
     try:
-        return check_point(point.config, supplies)
+        return check_point(point.config, loaders)
     except InputError as error:
         raise InputError(f"At {describe(point.values)}: {error}") from error
 
@@ -104,7 +106,7 @@ def _stored(folder: RecordFolder, keys: list[str]) -> dict[str, PointResult]:
 
 
 def _run(
-    due: dict[str, Config], folder: Path, supplies: Supplies, workers: int | None, scheduler: str | None
+    due: dict[str, Config], folder: Path, loaders: Loaders, workers: int | None, scheduler: str | None
 ) -> Generator[tuple[str, PointResult], None, None]:
     pure = {
         key: config for key, config in due.items() if config.radio in PURE_RADIOS and not config.nodes.npu
@@ -120,7 +122,7 @@ def _run(
     # A radio serves one point at a time. What it measured cannot be computed again, so its runs are kept.
     for key, config in due.items():
         if key not in pure:
-            yield key, run_in(folder / RUNS / key, config, supplies)
+            yield key, run_in(folder / RUNS / key, config, loaders)
 
 
 def _on_workers(

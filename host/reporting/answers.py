@@ -4,10 +4,9 @@ import numpy as np
 
 from host.reporting.charts import BLUE, GREY, ORANGE, RED, Chart, in_integers, in_percent, legend, panels
 from host.reporting.evidence import Evidence
-from host.wording import percent
 from testbed.calibration.diagnostics import BINS, class_coverage, temperature_scaling
-from testbed.link.decision import prediction_sets
-from testbed.link.gating import WAKE_UPS
+from testbed.calibration.goals import percent
+from testbed.table import WAKE_UPS
 
 MAX_NAMED_CLASSES, MAX_NAME_LENGTH = 40, 16  # That an axis has room for.
 WAKE_UP_WORDS = {
@@ -20,8 +19,8 @@ WAKE_UP_WORDS = {
 
 
 def wake_ups(evidence: Evidence) -> Chart:
-    outcomes, samples = evidence.outcomes, len(evidence.labels)
-    frames = np.bincount(outcomes.wake_ups, minlength=len(WAKE_UPS))
+    table, samples = evidence.nominal, len(evidence.nominal)
+    frames = np.bincount(table["wake_ups"], minlength=len(WAKE_UPS))
     figure, (axes,) = panels(1.9, left=1.5, top=0.1)
     bars = axes.barh(range(len(frames)), frames / samples, color=BLUE)
     axes.bar_label(bars, [f"{count / samples:.1%} ({count:,})" for count in frames], padding=4)
@@ -35,14 +34,14 @@ def wake_ups(evidence: Evidence) -> Chart:
         "before. Late: the correlator first fired after the wake-up signal, and the pilots were not found. Missed: "
         "they were not found for any other reason. Never sensed: the sensor did not transmit."
     )
-    if outcomes.lost.any():
-        caption += f" The {outcomes.lost.sum():,} frames that the radio lost are among the last three."
+    if table["lost"].any():
+        caption += f" The {table['lost'].sum():,} frames that the radio lost are among the last three."
     rows = list(zip(WAKE_UPS, frames, frames / samples, strict=True))
     return Chart("Wake-up outcomes", caption, figure, ("outcome", "frames", "share"), rows)
 
 
 def set_sizes(evidence: Evidence) -> Chart:
-    sets = prediction_sets(evidence.outcomes.scores, evidence.thresholds.decide)
+    sets = evidence.nominal["sets"]
     frames = np.bincount(sets.sum(axis=1), minlength=sets.shape[1] + 1)
     sizes, shares = np.flatnonzero(frames), frames / len(sets)
     figure, (axes,) = panels(2.2, top=0.15)
@@ -64,10 +63,10 @@ def set_sizes(evidence: Evidence) -> Chart:
 
 
 def coverage(evidence: Evidence) -> Chart:
-    sets = prediction_sets(evidence.outcomes.scores, evidence.thresholds.decide)
-    own, classes = class_coverage(sets, evidence.labels), np.arange(sets.shape[1])
+    sets = evidence.nominal["sets"]
+    own, classes = class_coverage(sets, evidence.nominal["label"]), np.arange(sets.shape[1])
     target, worst = 1 - evidence.run.certificate.alpha, np.nanargmin(own.share)
-    names, independent = evidence.class_names, evidence.blocks is None
+    names, independent = evidence.class_names, not evidence.clips
     named = names != list(map(str, classes))
     on_axis = named and len(names) <= MAX_NAMED_CLASSES
 
@@ -87,7 +86,7 @@ def coverage(evidence: Evidence) -> Chart:
     legend(axes)
 
     caption = (
-        "How often the answer held the true class. The test bounds only the average over all classes, so one class "
+        "How often the answer held the true class. The line is for the average over all classes, so one class "
         f"may fall below the line. The lowest is class {names[worst]}, at {own.share[worst]:.1%} of "
         f"{own.samples[worst]:,} "
     )
@@ -108,8 +107,8 @@ def _tick(name: str) -> str:
 
 def reliability(evidence: Evidence) -> Chart | None:
     # With each recording's clips together, the half that judges has other recordings than the half that fits.
-    order = slice(None) if evidence.blocks is None else np.argsort(evidence.blocks, kind="stable")
-    if (scaling := temperature_scaling(evidence.outcomes.scores[order], evidence.labels[order])) is None:
+    table = evidence.nominal.rows(np.argsort(evidence.nominal["block"], kind="stable"))
+    if (scaling := temperature_scaling(table["scores"], table["label"])) is None:
         return None
     figure, all_axes = panels(3.1, columns=2, top=0.35, wspace=0.25)
     sides = ("before", 1.0, scaling.before, ORANGE), ("after", scaling.temperature, scaling.after, BLUE)

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from host.calibration.inputs import p_value
 from host.reporting.charts import (
     BLUE,
     GREEN,
@@ -16,9 +15,9 @@ from host.reporting.charts import (
     panels,
 )
 from host.reporting.evidence import Evidence
-from host.wording import percent
-from testbed.calibration.bounds import allowed_errors
+from testbed.calibration.goals import percent
 from testbed.calibration.pareto import pareto_front
+from testbed.calibration.promises import Promise
 
 MARKERS = {"passed": ("o", BLUE, 5), "failed": ("X", RED, 7), "chosen": ("*", GREEN, 13)}
 QUANTITIES = {"loss": "Loss", "energy": "Energy, receiver-on steps", "set_size": "Set size, classes"}
@@ -35,7 +34,9 @@ def verdicts(evidence: Evidence) -> list[str]:
 
 def pareto(evidence: Evidence) -> Chart:
     certificate, twin, words = evidence.run.certificate, evidence.twin, verdicts(evidence)
-    loss, cost = twin.loss.ravel(), twin.objective(certificate.gamma).ravel()
+    config, names = evidence.run.config, [own.name for own in evidence.run.plan.thresholds]
+    idle_frames = config.promise.idle_frames(evidence.run.folder.model().shape, config.link)
+    loss, cost = twin.loss.ravel(), twin.objective(certificate.gamma, idle_frames).ravel()
     front = pareto_front(loss, cost)
     air = np.array([(v.measured.loss, v.measured.objective(certificate.gamma)) for v in certificate.tested])
 
@@ -54,9 +55,11 @@ def pareto(evidence: Evidence) -> Chart:
     in_percent(axes.xaxis)
     legend(axes)
 
-    rows: list[list[object]] = [["twin", None, *twin.thresholds(i), loss[i], cost[i]] for i in front]
+    rows: list[list[object]] = [
+        ["twin", None, *map(twin.thresholds(i).get, names), loss[i], cost[i]] for i in front
+    ]
     rows += [
-        [word, number, *verdict.thresholds.thresholds(), *point]
+        [word, number, *map(verdict.thresholds.get, names), *point]
         for number, (word, verdict, point) in enumerate(zip(words, certificate.tested, air, strict=True), 1)
     ]
     caption = (
@@ -64,31 +67,32 @@ def pareto(evidence: Evidence) -> Chart:
         f"on {evidence.run.plan.twin_samples:,} samples of its own. The marks are the candidates as measured on air. "
         + explanation
     )
-    header = "point", "candidate", "sense", "wake", "decide", "stop", "loss", "cost"
+    header = "point", "candidate", *names, "loss", "cost"
     return Chart("The twin's Pareto front, and the candidates on air", caption, figure, header, rows)
 
 
 def _pass_mark(evidence: Evidence) -> tuple[float, str]:
     """The highest loss that is sure to pass the run's test, and that in words."""
     certificate, plan = evidence.run.certificate, evidence.run.plan
-    tests = 1 if certificate.method == "paper" else len(certificate.tested)
-    test = p_value(evidence.run.config, plan.blocks, plan.samples)
-    allowed = allowed_errors(test, plan.blocks, certificate.alpha, certificate.delta / tests)
-    clips = evidence.blocks is not None
+    promise = Promise("loss", "", certificate.alpha, by_hoeffding=certificate.method == "paper")
+    blocks = promise.blocks(evidence.frames)
+    allowed = round(blocks * promise.pass_mark(evidence.frames, certificate.level))
+    unit = "bursts" if plan.in_bursts else "recordings" if evidence.clips else "samples"
     words = (
-        f"The pass mark is {allowed:,} errors in {plan.blocks:,} {'recordings' if clips else 'samples'}: "
+        f"The pass mark of the promise on loss is {allowed:,} errors in {blocks:,} {unit}: "
         "far enough below α that chance is an unlikely explanation."
     )
-    if clips:
-        words += " A recording's error is the share of its clips that were missed."
+    if unit != "samples":
+        words += f" The error of one of those {unit} is the share of its frames that were missed."
         if certificate.method == "replay":
-            words += " A higher loss can pass too, if the errors are spread over many recordings."
-    return allowed / plan.blocks, words
+            words += f" A higher loss can pass too, if the errors are spread over many {unit}."
+    return allowed / blocks, words
 
 
 def twin_against_air(evidence: Evidence) -> Chart:
     certificate, config = evidence.run.certificate, evidence.run.config
-    decides, *sides = zip(*evidence.compared, strict=True)
+    decides, means = zip(*evidence.predicted, strict=True)
+    sides = means, [verdict.measured for verdict in certificate.tested]
     predicted, air = (
         np.array([[getattr(own, name) for name in QUANTITIES] for own in side]) for side in sides
     )
@@ -114,11 +118,8 @@ def twin_against_air(evidence: Evidence) -> Chart:
         "energy or airtime, but does not weaken the promise."
     )
     if config.method == "replay":
-        caption += (
-            " λd was set on air, so both are read at the next λd up on the twin's grid, and may differ a little "
-            "from the table."
-        )
-    header = ["candidate", "verdict", "decide"]
+        caption += " λd was set on air, so the twin is read at the λd where its loss is nearest to the air's."
+    header = ["candidate", "verdict", "decide_twin"]
     header += [f"{name}_{source}" for name in QUANTITIES for source in ("twin", "air")]
     values = np.dstack([predicted, air]).reshape(len(air), -1)
     rows = [[*row[:3], *row[3]] for row in zip(numbers, verdicts(evidence), decides, values, strict=True)]

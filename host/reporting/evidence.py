@@ -6,97 +6,91 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from host.calibration.methods import stored_outcomes, stored_transmission
 from host.calibration.sending import Sender
 from host.runs.finished import Finished
-from host.runs.records import Averages
 from host.runs.run import TWIN
 from testbed.batches import Track
-from testbed.networks.engine import Engine
-from testbed.outcomes import Outcomes, Thresholds
-from testbed.pipeline import Pipeline
-from testbed.timeline import Timeline, follow
-from testbed.twin import Estimates, Grid
+from testbed.pipeline import Example
+from testbed.table import Means, Table
+from testbed.thresholds import DECIDE, Thresholds
+from testbed.timeline import Timeline
+from testbed.twin import Estimates
 
 
 @dataclass(frozen=True)
 class Evidence:
     """A finished run, with one of its tested candidates in detail.
 
-    shown: that candidate's position. It is the chosen one, or the cheapest to pass, or else the first.
-    compared: for each tested candidate, a λd of the twin's grid, and the means there in the twin and on air.
-    blocks: [sample], each clip's recording, or None where the samples are independent.
+    predicted: for each tested candidate, a λd of the twin's grid and the twin's means there.
+    shown: that candidate's position. It is the chosen one, or else the one that came closest.
+    frames: its table at `thresholds`, with every row. nominal: the rows that hold a signal at the nominal level.
+    clips: whether some samples share a recording.
     """
 
     run: Finished
     twin: Estimates
-    compared: list[tuple[float, Averages, Averages]]
+    predicted: list[tuple[float, Means]]
     shown: int
     thresholds: Thresholds
     class_names: list[str]
-    labels: np.ndarray
-    blocks: np.ndarray | None
-    outcomes: Outcomes
+    frames: Table
+    nominal: Table
+    clips: bool
+    example: Example | None
     timeline: Timeline | None
 
 
 def gather(run: Finished, track: Track) -> Evidence:
-    """Read the batches one at a time. It takes no data set, radio or Lava."""
-    certificate, config, tested = run.certificate, run.config, run.certificate.tested
+    """It takes no data set, radio, Lava or part of the user's own."""
+    certificate, tested = run.certificate, run.certificate.tested
     if certificate.certified:
         shown = [verdict.thresholds for verdict in tested].index(certificate.thresholds)
     else:
-        costs = [v.measured.objective(certificate.gamma) if v.passed else math.inf for v in tested]
-        shown = costs.index(min(costs))
-    settings = [verdict.thresholds.thresholds() for verdict in tested]
-    thresholds = settings[shown]
-
-    arrays = run.folder.read_arrays(TWIN)
+        shown = certificate.shown or 0
+    thresholds, twin = tested[shown].thresholds, run.folder.twin()
     try:
-        twin = Estimates(Grid(*map(arrays.pop, Grid._fields)), **arrays)
-        predicted = [twin.near(setting) for setting in settings]
-    except (LookupError, TypeError, ValueError) as error:
+        predicted = [_predicted(twin, verdict.thresholds, verdict.measured.loss) for verdict in tested]
+    except (LookupError, ValueError) as error:
         raise run.damaged("it lacks this run's candidates", TWIN) from error
 
-    sender = Sender(run.folder, config, run.plan, None, ExitStack(), track)
-    pipeline = Pipeline(sender.model, config.link, Engine(sender.model))
-    # `paper` has a round for each candidate, and `replay` one round with a λs for each.
-    number, row = (shown, 0) if config.method == "paper" else (0, shown)
-
-    if config.method == "paper":
-        outcomes = Outcomes.join(sender.round(number, None, stored_outcomes, ", for the report"))
-        on_air = [verdict.measured for verdict in tested]
-    else:
-        batches = sender.round(
-            number,
-            None,
-            lambda batch: pipeline.replay(stored_transmission(batch), settings),
-            ", for the report",
+    # `paper` has a round for each candidate, and `replay` one round for all.
+    paper = run.config.method == "paper"
+    with ExitStack() as stack:
+        sender = Sender(run.folder, run.config, run.plan, None, stack, track)
+        done = sender.round(shown, [thresholds]) if paper else sender.round(0, run.plan.candidates)
+    place = 0 if paper else shown
+    table = done.tables[place].at(thresholds[DECIDE])
+    for stored in [tested[shown].measured] + [certificate.measured] * certificate.certified:
+        if not all(
+            math.isclose(getattr(stored, name), table.mean(name)) for name in ("loss", "energy", "set_size")
+        ):
+            raise run.damaged("its measurements are not those that the stored batches give")
+    if not certificate.certified and certificate.shown_decide is not None:
+        thresholds, table = (
+            thresholds | {DECIDE: certificate.shown_decide},
+            table.at(certificate.shown_decide),
         )
-        replayed = list(map(Outcomes.join, zip(*batches, strict=True)))
-        outcomes = replayed[shown]
-        on_air = [
-            Averages.of(own.measure(sender.labels, decide, sender.blocks))
-            for own, (decide, _) in zip(replayed, predicted, strict=True)
-        ]
-    measured = outcomes.measure(sender.labels, thresholds.decide, sender.blocks)
-    if Averages.of(measured) != tested[shown].measured or (
-        certificate.certified and Averages.of(measured) != certificate.measured
-    ):
-        raise run.damaged("its measurements are not those that the stored batches give")
-    example = sender.example(number)
     return Evidence(
         run=run,
-        twin=twin if config.link.stop_early else twin.narrowed("stop", -1),
-        compared=[
-            (decide, Averages(loss=loss, energy=energy, set_size=size), air)
-            for (decide, (loss, energy, size)), air in zip(predicted, on_air, strict=True)
-        ],
+        twin=twin,
+        predicted=predicted,
         shown=shown,
         thresholds=thresholds,
-        class_names=sender.model.shape.class_list,
-        labels=sender.labels,
-        blocks=sender.blocks,
-        outcomes=outcomes,
-        timeline=None if example is None else follow(pipeline, example, row, thresholds),
+        class_names=run.folder.model().shape.class_list,
+        frames=table,
+        nominal=table.rows(table["nominal"]),
+        clips=run.plan.blocks < run.plan.samples,
+        example=done.example,
+        timeline=done.timelines[place] if done.example else None,
     )
+
+
+def _predicted(twin: Estimates, thresholds: Thresholds, loss: float) -> tuple[float, Means]:
+    """At the candidate's own λd if the twin tried it, or else where the twin's loss is nearest to `loss`.
+
+    Scores tie, so the next λd on the grid can give very different sets.
+    """
+    place, decides = twin.grid.place(thresholds), twin.grid.decide
+    tried = thresholds[DECIDE] in decides
+    index = decides.index(thresholds[DECIDE]) if tried else int(np.abs(twin.loss[place] - loss).argmin())
+    return decides[index], twin.means((*place, index))

@@ -8,7 +8,12 @@ from matplotlib.ticker import MaxNLocator
 
 from host.reporting.charts import BLUE, GREEN, GREY, ORANGE, PALE, RED, Chart, in_integers, panels
 from host.reporting.evidence import Evidence
+from testbed.link.signals import SILENT
+from testbed.link.waveform import pilot_lag
+from testbed.pipeline import Example
 from testbed.timeline import Timeline
+
+Impulses = dict[str, tuple[np.ndarray, np.ndarray]]
 
 LABELS = (
     "Sensor,\nactive inputs",
@@ -22,27 +27,29 @@ IMPULSE_COLOURS = {"wake-up": RED, "pilots": ORANGE, "data": BLUE}
 
 
 def timeline(evidence: Evidence) -> Chart | None:
-    if (frame := evidence.timeline) is None:
+    if (frame := evidence.timeline) is None or (example := evidence.example) is None:
         return None
-    thresholds, label = evidence.thresholds, evidence.labels[frame.sample]
-    edges = np.arange(len(frame.counts) + 1)
+    thresholds, label, lost = evidence.thresholds, evidence.frames["label"][example.row], example.lost.item()
+    impulses, answer = _impulses(example, evidence), np.flatnonzero(evidence.frames["sets"][example.row])
+    edges = np.arange(len(example.counts) + 1)
     figure, all_axes = panels(6.4, rows=len(LABELS), left=1.05, top=0.1, right=0.83, hspace=0.2)
     sensor, change, sent, wake, pilots, decoder = all_axes
 
     def trace(axes: Axes, values: np.ndarray, **style: object) -> None:
         axes.plot(edges, [*values, values[-1]], drawstyle="steps-post", **{"color": BLUE} | style)  # type: ignore[arg-type]
 
-    trace(sensor, frame.counts)
+    trace(sensor, example.counts)
     sensor.set_ylim(bottom=0)
     for axes, values, level, name in (
-        (change, frame.statistic, thresholds.sense, "λs"),
-        (wake, frame.wake, thresholds.wake, "λw"),
+        (change, example.statistic, thresholds.get("sense"), "λs"),
+        (wake, frame.wake, thresholds.get("wake"), "λw"),
         (pilots, frame.pilots, evidence.run.config.link.pilot_threshold, "present"),
     ):
-        if axes is change or not frame.lost:
+        if axes is change or not lost:
             trace(axes, values)
-        axes.axhline(level, color=RED, ls="--", lw=1, label=f"{name}: {level:g}")
-    for name, (times, antennas) in frame.impulses.items():
+        if level is not None:
+            axes.axhline(level, color=RED, ls="--", lw=1, label=f"{name}: {level:g}")
+    for name, (times, antennas) in impulses.items():
         sent.plot(times, antennas, "|", ms=4.5, mew=1.1, color=IMPULSE_COLOURS[name], label=name)
 
     sent.margins(y=0.1)
@@ -66,7 +73,7 @@ def timeline(evidence: Evidence) -> Chart | None:
             axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), handlelength=1.4, borderaxespad=0.2)
     # It can climb far above λs, which would then be hard to tell from zero.
     change.set_yscale("symlog", linthresh=1)
-    top = max(math.ceil(math.log10(max(frame.statistic.max(), thresholds.sense, 10))), 2)
+    top = max(math.ceil(math.log10(max(example.statistic.max(), thresholds.get("sense", 0), 10))), 2)
     change.set_yticks([0, 10, 10**top], ["0", "10", f"{10**top:,}"])
     change.set_ylim(-0.2, 1.5 * 10**top)
     change.minorticks_off()
@@ -74,38 +81,53 @@ def timeline(evidence: Evidence) -> Chart | None:
     in_integers(decoder.xaxis, 8)
 
     caption = (
-        f"Sample {frame.sample + 1:,} of the run, chosen without looking at its answer. The sensor transmits once "
+        f"Sample {evidence.frames['sample'][example.row] + 1:,} of the run, chosen without looking at its answer. "
+        "The sensor transmits once "
         "its change statistic (CUSUM) passes λs, and the correlator wakes the main receiver at λw. The detectors' "
         f"traces cover the whole capture, but the main receiver used only the shaded steps. "
-        + _ending(frame, label, evidence.class_names)
+        + _ending(frame, lost, answer, label, evidence.class_names)
     )
-    return Chart("One frame", caption, figure, *_table(frame, evidence.class_names))
+    return Chart("One frame", caption, figure, *_table(frame, example, impulses, evidence.class_names))
 
 
-def _ending(frame: Timeline, label: int, names: list[str]) -> str:
-    if frame.lost:
+def _impulses(example: Example, evidence: Evidence) -> Impulses:
+    """For the wake-up signal, the pilots and the data: each pulse's time in steps, and its antenna."""
+    shape, link = evidence.run.folder.model().shape, evidence.run.config.link
+    step, antenna = np.nonzero(example.pulses != SILENT)
+    times, first_pilot = (
+        step + example.pulses[step, antenna] / shape.chips_per_step,
+        example.start + pilot_lag(link),
+    )
+    kinds = np.digitize(step, [first_pilot, first_pilot + shape.pilot_steps])
+    return {name: (times[kinds == kind], antenna[kinds == kind]) for kind, name in enumerate(IMPULSE_COLOURS)}
+
+
+def _ending(frame: Timeline, lost: bool, classes: np.ndarray, label: int, names: list[str]) -> str:
+    if lost:
         return "The radio lost this frame, so it is an error and is charged every step."
-    answer = "{" + ", ".join(names[one] for one in frame.answer) + "}" if len(frame.answer) else "empty"
-    if len(frame.answer) == frame.spikes.shape[1]:
+    answer = "{" + ", ".join(names[one] for one in classes) + "}" if len(classes) else "empty"
+    if len(classes) == frame.spikes.shape[1]:
         answer = "every class"
     return (
         f"It was on for {frame.on.sum()} of {len(frame.on)} steps. The answer was {answer}, which "
-        f"{'holds' if label in frame.answer else 'misses'} the true class, {names[label]}."
+        f"{'holds' if label in classes else 'misses'} the true class, {names[label]}."
     )
 
 
-def _table(frame: Timeline, names: list[str]) -> tuple[list[str], list[tuple[object, ...]]]:
-    steps = len(frame.counts)
+def _table(
+    frame: Timeline, example: Example, impulses: Impulses, names: list[str]
+) -> tuple[list[str], list[tuple[object, ...]]]:
+    steps = len(example.counts)
     columns = {
         "step": np.arange(steps),
-        "active_inputs": frame.counts,
-        "cusum": frame.statistic,
+        "active_inputs": example.counts,
+        "cusum": example.statistic,
         **{
             f"{name.replace('-', '_')}_impulses": np.bincount(times.astype(int), minlength=steps)
-            for name, (times, _) in frame.impulses.items()
+            for name, (times, _) in impulses.items()
         },
-        "correlator": np.where(frame.lost, np.nan, frame.wake),
-        "pilot_detector": np.where(frame.lost, np.nan, frame.pilots),
+        "correlator": np.where(example.lost.item(), np.nan, frame.wake),
+        "pilot_detector": np.where(example.lost.item(), np.nan, frame.pilots),
         "receiver_on": frame.on.astype(int),
         **{f"spikes_class_{name}": counts for name, counts in zip(names, frame.spikes.T, strict=True)},
     }

@@ -11,10 +11,10 @@ from host.config import Config
 from host.reporting.candidates import verdicts
 from host.reporting.charts import Chart
 from host.reporting.evidence import Evidence
-from host.runs.records import Levels
 from host.runs.run import PLAN
 from host.tables import dotted
-from host.wording import count_samples, percent, promise, refusal, rounded_up
+from host.wording import count_samples, is_success, promise, refusal, show_threshold
+from testbed.calibration.goals import percent
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -31,10 +31,10 @@ def render_page(evidence: Evidence, charts: dict[str, Chart], pictures: dict[str
     bench = run.folder.bench()
     page = _TEMPLATES.get_template("report.html.j2").render(
         certificate=certificate,
-        refusal=None if certificate.certified else refusal(certificate),
+        refusal=None if is_success(certificate) else refusal(certificate),
         file=run.name,
         emulation_note=emulation_note(run.config, bench.radio),
-        clips=evidence.blocks is not None,
+        clips=evidence.clips,
         sent=count_samples(run.plan.samples, run.plan.blocks, run.plan.data),
         plan=run.plan,
         plan_digest=run.folder.digest(PLAN),
@@ -49,7 +49,7 @@ def render_page(evidence: Evidence, charts: dict[str, Chart], pictures: dict[str
         ),
         percent=percent,
         promise=promise,
-        levels=_levels,
+        show_threshold=show_threshold,
     )
     return page.encode(errors="backslashreplace")
 
@@ -60,15 +60,6 @@ def emulation_note(config: Config, radio: dict[str, Any]) -> str:
     if config.channel.name != "none" or devices & {None, EMULATED}:
         return ", on an emulated channel"
     return "" if devices == {HARDWARE} else ", on a channel that may be emulated"
-
-
-def _levels(levels: Levels) -> dict[str, str]:
-    return {
-        "sense": f"{levels.sense:g}",
-        "wake": f"{levels.wake:g}",
-        "decide": f"{rounded_up(levels.decide):g}".replace("Infinity", "∞"),
-        "stop": "none" if levels.stop is None else f"{levels.stop:g}",
-    }
 
 
 def _unused(radio: str, npu: str) -> set[str]:

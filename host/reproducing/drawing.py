@@ -56,13 +56,20 @@ def _operation(found: Figures) -> Figure:
     for label, style, on_front in (("others of the grid", "k.", False), ("Pareto front", "r.", True)):
         own = [point for point in found.grid if (point.order is not None) == on_front]
         twin.plot(
-            [p.twin_objective for p in own], [p.twin.loss for p in own], style, label=f"{label} ({len(own)})"
+            [p.twin.objective(GOAL.gamma) for p in own],
+            [p.twin.loss for p in own],
+            style,
+            label=f"{label} ({len(own)})",
         )
-    tested = [(p, (p.on_air_objective, p.on_air.loss)) for p in found.grid if p.on_air]
+    tested = [
+        (p.on_air.passed, p.chosen, (p.on_air.measured.objective(GOAL.gamma), p.on_air.measured.loss))
+        for p in found.grid
+        if p.on_air
+    ]
     for label, style, size, places in (
-        ("passed", "r.", 6, [place for p, place in tested if p.passed]),
-        ("failed, which ends the test", "kx", 7, [place for p, place in tested if not p.passed]),
-        ("chosen", "b*", 13, [place for p, place in tested if p.chosen]),
+        ("passed", "r.", 6, [place for passed, _, place in tested if passed]),
+        ("failed, which ends the test", "kx", 7, [place for passed, _, place in tested if not passed]),
+        ("chosen", "b*", 13, [place for _, chosen, place in tested if chosen]),
     ):
         if places:
             air.plot(*zip(*places, strict=True), style, markersize=size, label=f"{label} ({len(places)})")

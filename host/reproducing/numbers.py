@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from testbed.experiments.paper import TOP_TWO, Candidate, Figures
+from testbed.experiments.paper import GOAL, TOP_TWO, Candidate, Figures
 from testbed.experiments.study import Case, Repeated
-from testbed.outcomes import Means
+from testbed.table import Means
 
 Row = dict[str, Any]
 
@@ -20,14 +20,15 @@ def tables(found: Figures) -> dict[str, list[Row]]:
 
 
 def _candidate(point: Candidate) -> Row:
+    measured = point.on_air.measured if point.on_air else None
     return {
         **{name: getattr(point.thresholds, name) for name in ("sense", "wake", "decide")},
         **_named("twin_", point.twin),
-        "twin_objective": point.twin_objective,
+        "twin_objective": point.twin.objective(GOAL.gamma),
         "order": point.order,
-        **_named("on_air_", point.on_air),
-        "on_air_objective": point.on_air_objective,
-        "passed": point.passed,
+        **_named("on_air_", measured),
+        "on_air_objective": measured and measured.objective(GOAL.gamma),
+        "passed": point.on_air and point.on_air.passed,
         "chosen": point.chosen,
     }
 
@@ -38,7 +39,7 @@ def _calibrations(own: Repeated) -> list[Row]:
         {
             **_case(own.case),
             "repeat": repeat,
-            **choice.thresholds._asdict() | unused,
+            **dict(choice.thresholds) | unused,
             **_named("", truth),
             **_named("test_", test),
             "frames_on_air": choice.frames,
@@ -65,4 +66,4 @@ def _case(case: Case) -> Row:
 
 
 def _named(prefix: str, averages: Means | None) -> Row:
-    return {prefix + name: getattr(averages, name, None) for name in Means._fields}
+    return {prefix + name: getattr(averages, name, None) for name in ("loss", "energy", "set_size")}

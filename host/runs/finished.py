@@ -7,17 +7,20 @@ from typing import Any
 import numpy as np
 
 from drivers.sampled import differences
+from host.bench.opening import make_link
 from host.bench_file import override
 from host.config import Config
+from host.own_parts import require_same_parts
 from host.progress import log
 from host.runs.records import Certificate, Plan
-from host.runs.run import CERTIFICATE, SAMPLES, Run
+from host.runs.run import CERTIFICATE, SAMPLES, Run, RunLike
 from host.wording import count_samples
 from testbed.batches import Track
 from testbed.data.dataset import Dataset
 from testbed.data.selection import Pool, unseen, used_hashes
 from testbed.errors import InputError
 from testbed.link.channel import channel_digest
+from testbed.links import Link
 from testbed.networks.model import Model
 
 
@@ -32,7 +35,7 @@ class Finished:
     certificate: Certificate
 
     @classmethod
-    def open(cls, run: str | Path) -> "Finished":
+    def open(cls, run: RunLike) -> "Finished":
         """From a run's folder, or one of its certificate files. Says if it is incomplete, damaged or too new."""
         path = Path(run)
         is_file = path.is_file() or (path.match("certificate*.json") and not path.is_dir())
@@ -49,7 +52,7 @@ class Finished:
             )
         if not folder.has(name):
             raise InputError(f"There is no {path}. Make it with: {folder.resume_command} --alpha A --gamma G")
-        finished = cls(folder, name, config, folder.plan(), folder.read(name, Certificate))
+        finished = cls(folder, name, config, folder.plan(), folder.certificate(name))
         if not finished._follows_plan():
             raise finished.damaged("it does not follow from this run's plan")
         return finished
@@ -63,7 +66,17 @@ class Finished:
         """The run's own bench, with `settings` laid over it."""
         if "model" in settings:
             raise InputError("A run's thresholds belong to its own model. Calibrate the other model first.")
-        return override(self.config.model_dump(), settings | {"keep_iq": False})
+        config = override(self.config.model_dump(), settings | {"keep_iq": False}, stored=True)
+        if config.link.name != self.config.link.name or config.promise != self.config.promise:
+            raise InputError(
+                "A run's thresholds belong to its own link and promises. Calibrate the others first."
+            )
+        require_same_parts(config.parts, self.config.parts)
+        return config
+
+    def link(self, config: Config) -> Link:
+        """The run's own, with the settings and parts of `bench_config`."""
+        return make_link(config, self.folder.model(), self.folder.fitted())
 
     def covers(self, config: Config, radio: dict[str, Any]) -> bool:
         """Whether a bench, whose radio describes itself as `radio`, is the one that was certified."""
@@ -71,6 +84,7 @@ class Finished:
         same_channel = channel_digest(config.channel) == self.plan.digests["channel"]
         return (
             same_channel
+            and config.model_dump(include={"parts"}) == self.config.model_dump(include={"parts"})
             and not differences(self.folder.radio() or {}, radio)
             and all(getattr(config, key) == getattr(self.config, key) for key in keys)
         )
@@ -103,9 +117,6 @@ class Finished:
             all(getattr(certificate, key) == getattr(self.config, key) for key in fixed)
             and (certificate.model, certificate.samples) == (plan.digests["model"], plan.samples)
             and 0 < len(tested) <= len(planned)
-            and all(
-                (one.sense, one.wake, one.stop) == (other.sense, other.wake, other.stop)
-                for one, other in zip(tested, planned, strict=False)
-            )
+            and all(one.undecided() == other.undecided() for one, other in zip(tested, planned, strict=False))
             and certificate.certified == (certificate.thresholds in passed)
         )

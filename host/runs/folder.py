@@ -4,7 +4,7 @@ import hashlib
 import io
 import itertools
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
@@ -72,7 +72,7 @@ class RecordFolder:
     def write(self, name: str, record: Record) -> None:
         write_whole(self.path / name, record.model_dump_json(indent=2).encode() + b"\n")
 
-    def read(self, name: str, kind: type[Stored]) -> Stored:
+    def read(self, name: str, kind: type[Stored], from_format_1: Callable[[Any], Any] = dict) -> Stored:
         with self._reading(name) as path:
             fields = json.loads(path.read_bytes())
             if "format" in fields and fields["format"] > FORMAT:
@@ -80,7 +80,9 @@ class RecordFolder:
                     f"{self.path} is from a newer testbed: {name} has format {fields['format']}, and this one "
                     f"reads up to {FORMAT}. Upgrade the testbed to open it."
                 )
-            return kind.model_validate(fields)
+            return kind.model_validate(
+                from_format_1(fields) if "format" in fields and fields["format"] == 1 else fields
+            )
 
     def write_arrays(self, name: str, **arrays: Any) -> None:
         archive = io.BytesIO()  # NumPy does not clean up after a write that fails.

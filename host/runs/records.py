@@ -1,19 +1,20 @@
 """The JSON files of a run. Their keys are a stored format: see docs/formats.md before changing one."""
 
-import math
-from typing import Annotated, Any
+import datetime
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict, PlainSerializer
+from pydantic import BaseModel, ConfigDict
 
 from drivers.sides import Resend
 from host.config import Config
 from host.nodes.settings import NodeSettings
-from testbed.outcomes import Measured, Thresholds
+from testbed.calibration.explaining import Outcome
+from testbed.calibration.procedures import Verdict
+from testbed.provenance import PartRecord
+from testbed.table import Means
+from testbed.thresholds import Thresholds
 
-FORMAT = 1
-
-# Strict JSON has no infinity.
-Level = Annotated[float, PlainSerializer(lambda x: x if math.isfinite(x) else str(x), when_used="json")]
+FORMAT = 2
 
 
 class Record(BaseModel):
@@ -25,6 +26,7 @@ class Request(Record):
 
     format: int = FORMAT
     config: Config
+    exploration: bool = False
 
 
 class Places(Record):
@@ -40,21 +42,19 @@ class Places(Record):
         return cls(**config.model_dump(include=set(cls.model_fields)))
 
 
-class Levels(Record):
-    """The four thresholds. `stop` is None where the receiver stays on to the frame's end."""
+class Declared(Record):
+    """A threshold as its part declared it."""
 
-    sense: Level
-    wake: Level
-    decide: Level
-    stop: float | None
+    name: str
+    symbol: str
+    meaning: str
 
-    @classmethod
-    def of(cls, thresholds: Thresholds) -> "Levels":
-        sense, wake, decide, stop = thresholds
-        return cls(sense=sense, wake=wake, decide=decide, stop=stop if stop < math.inf else None)
 
-    def thresholds(self) -> Thresholds:
-        return Thresholds(self.sense, self.wake, self.decide, math.inf if self.stop is None else self.stop)
+class Origin(Record):
+    """The run whose captures an exploration shares, and its plan's digest."""
+
+    run: str
+    plan: str
 
 
 class Budget(Record):
@@ -72,8 +72,13 @@ class Plan(Record):
     request: str  # The request's digest, so that α and δ cannot change under the plan.
     samples: int
     blocks: int  # How many of the samples are independent.
+    in_bursts: bool = False  # Whether the blocks of the schedule are bursts over a physical path.
     batch_size: int
-    candidates: list[Levels]
+    thresholds: list[Declared]
+    candidates: list[Thresholds]
+    secure: Thresholds
+    decides: list[float]  # The values of λd on which a promise that reads the answer is tested.
+    digits: int | None  # Of a certified λd.
     budget: Budget
     data: str
     twin_samples: int
@@ -81,27 +86,7 @@ class Plan(Record):
     digests: dict[str, str]
     versions: dict[str, str]
     twin_seconds: float
-
-
-class Averages(Record):
-    loss: float
-    energy: float
-    set_size: float
-
-    @classmethod
-    def of(cls, measured: Measured) -> "Averages":
-        return cls(loss=measured.loss, energy=measured.energy, set_size=measured.set_size)
-
-    def objective(self, gamma: float) -> float:
-        return self.energy + gamma * self.set_size
-
-
-class Verdict(Record):
-    """One candidate on air."""
-
-    thresholds: Levels
-    measured: Averages
-    passed: bool
+    explores: Origin | None = None
 
 
 class Joules(Record):
@@ -112,22 +97,33 @@ class Joules(Record):
 
 
 class Certificate(Record):
-    """With probability 1 - `delta`, these thresholds miss the true class in at most `alpha` of the frames."""
+    """With probability 1 - `delta`, these thresholds keep all `promises` that are marked as certified."""
 
     format: int = FORMAT
     certified: bool
     method: str
+    link: str
     alpha: float
     delta: float
     gamma: float
-    thresholds: Levels
-    measured: Averages
+    level: float  # The p-value that each miscoverage had to reach: δ, split over the candidates.
+    thresholds: Thresholds
+    measured: Means
+    promises: list[Outcome]
+    refusal: str | None = None
+    classes: int
+    class_loss: dict[str, float] = {}
+    empty: float | None = None
+    every_class: float | None = None
     samples: int
     blocks: int
     frames_on_air: int
     radio: str
     npu: str
+    parts: dict[str, PartRecord] = {}
     scope: str
+    conditions: dict[str, str] = {}
+    date: datetime.date | None = None  # Of the last frame, in UTC.
     seconds: dict[str, float]
     frames_lost: int
     frames_discarded: int = 0  # Spoiled by the transport and sent again. They are among `frames_on_air`.
@@ -135,8 +131,11 @@ class Certificate(Record):
     joules: Joules | None
     wake_ups: dict[str, float]
     tested: list[Verdict]
+    shown: int | None = None  # Which of them was chosen, or else came closest,
+    shown_decide: float | None = None  # and the λd at which its promises and classes were measured.
     left_out: dict[str, int]
     model: str
+    exploration: bool = False
     shares_captures_with: str | None
 
 

@@ -6,7 +6,7 @@ import math
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from host.bench_file import CHANNEL_TABLES, anchored, override, read_bench
+from host.bench_file import NAMED_TABLES, anchored, override, read_bench
 from host.config import Config
 from host.tables import dotted
 from testbed.errors import InputError
@@ -43,7 +43,7 @@ def read_points(file: Path) -> list[Point]:
         try:
             for name, value in values.items():
                 _put(settings, name, value)
-            points.append(Point(values, override(anchored(settings, file.parent), {})))
+            points.append(Point(values, override(anchored(settings, file.parent), {}, folder=file.parent)))
         except InputError as error:
             raise InputError(f"At {describe(values)}: {error}") from error
     return points
@@ -52,7 +52,7 @@ def read_points(file: Path) -> list[Point]:
 def _axes(file: Path, table: Any) -> dict[str, list[Any]]:
     axes: dict[str, list[Any]] = {}
     for written, values in dotted(table) if isinstance(table, dict) else ():
-        name = f"{written}.name" if written in CHANNEL_TABLES else written
+        name = f"{written}.name" if written in NAMED_TABLES else written
         if not isinstance(values, list) or not values or any(isinstance(v, dict | list) for v in values):
             raise InputError(
                 f"In [sweep], {written} must be a list of one or more plain values, such as {EXAMPLE}, "

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from host.bench.supplies import Supplies
+from host.bench.loaders import Loaders
 from host.calibration.inputs import check_inputs
 from host.commands.calibrate import calibrate_request, resume
 from host.commands.evaluate import Evaluation, evaluate
@@ -19,7 +19,7 @@ from host.config import Config
 from host.progress import log
 from host.runs.records import FORMAT, Certificate, Record
 from host.runs.run import REQUEST, Run
-from host.sweeping.sharing import PURE_RADIOS, shared_supplies
+from host.sweeping.sharing import PURE_RADIOS, cached_loaders
 from testbed.batches import Track, untracked
 from testbed.data.selection import unseen
 from testbed.errors import BenchError, Error, InputError
@@ -46,34 +46,40 @@ class PointResult(Record):
         return "certified" if self.certificate.certified else "not certified"
 
 
-def check_point(config: Config, supplies: Supplies, track: Track = untracked) -> str:
+def check_point(config: Config, loaders: Loaders, track: Track = untracked) -> str:
     """Refuse a point that could not run. Returns its key: a hash of its settings and all that they name."""
     if config.keep_iq and config.radio in PURE_RADIOS:
         raise InputError(
             f"A sweep keeps no runs of the {config.radio} radio. Leave out keep_iq, or use `testbed calibrate`."
         )
     with _quiet():
-        inputs = check_inputs(config, track, supplies)
-    test = supplies.data(config.data, "Test", inputs.model.shape, config.reading)
-    fresh = unseen(test, inputs.model.trained_on, track)
+        inputs = check_inputs(config, track, loaders)
+    test = loaders.data(config.data, "Test", inputs.link.model.shape, config.reading)
+    fresh = unseen(test, inputs.link.model.trained_on, track)
     if not len(fresh.indices):
         raise InputError(f"The model was trained on all {test.description}. Bring others to evaluate on.")
     channels = map(channel_digest, (config.channel, config.twin_channel))
-    texts = version("neurocomm-testbed"), config.model_dump_json(), inputs.model.digest(), *channels
+    texts = version("neurocomm-testbed"), config.model_dump_json(), inputs.link.model.digest(), *channels
     key = hashlib.sha256("\n".join(texts).encode())
     for data, pool in ((inputs.data, inputs.pool), (test, fresh)):
         key.update(np.column_stack([pool.hashes, data.labels[pool.indices].astype(np.uint64)]).tobytes())
     return key.hexdigest()[:24]
 
 
-def run_in(folder: Path, config: Config, supplies: Supplies) -> PointResult:
+def run_in(folder: Path, config: Config, loaders: Loaders) -> PointResult:
     """Run a point in `folder`, or finish the run that is there."""
     try:
         with _quiet():
             begun = (folder / REQUEST).exists()
-            done = resume(folder) if begun else calibrate_request(config, folder, supplies=supplies)
+            done = (
+                resume(folder, parts=config.parts)
+                if begun
+                else calibrate_request(config, folder, loaders=loaders)
+            )
             return PointResult(
-                config=config, certificate=done.certificate, evaluation=evaluate(folder, supplies=supplies)
+                config=config,
+                certificate=done.certificate,
+                evaluation=evaluate(folder, loaders=loaders, parts=config.parts),
             )
     except Exception as error:  # Whatever it was, the other points go on.
         # A worker's folder is about to be deleted, and the sweep itself resumes one that is kept.
@@ -83,14 +89,14 @@ def run_in(folder: Path, config: Config, supplies: Supplies) -> PointResult:
 
 def run_on_worker(sweep_id: str, key: str, config: Config, scratch: Path | None) -> PointResult:
     """Run a point in a folder below `scratch` that lasts no longer than the point does."""
-    supplies = _worker_supplies(sweep_id)
-    if check_point(config, supplies) != key:
+    loaders = _worker_loaders(sweep_id)
+    if check_point(config, loaders) != key:
         raise BenchError(
             "A worker has another model, data set, channel file or version of the testbed than the controller "
             "checked. Make them the same."
         )
     with tempfile.TemporaryDirectory(prefix="testbed-", dir=scratch) as folder:
-        return run_in(Path(folder), config, supplies)
+        return run_in(Path(folder), config, loaders)
 
 
 def _reason(error: BaseException) -> str:
@@ -98,9 +104,9 @@ def _reason(error: BaseException) -> str:
 
 
 @functools.lru_cache(1)
-def _worker_supplies(sweep_id: str) -> Supplies:
+def _worker_loaders(sweep_id: str) -> Loaders:
     """A cluster's workers outlive a sweep, and files may change before the next."""
-    return shared_supplies()
+    return cached_loaders()
 
 
 @contextmanager

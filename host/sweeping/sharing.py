@@ -1,54 +1,38 @@
 """What points share. Each thing is kept under all that it depends on, so reuse changes no result."""
 
 import functools
-import hashlib
 import threading
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from cachetools import LRUCache, cached
 
-from host.bench.opening import Bench, open_bench
-from host.bench.supplies import Supplies
+from host.bench.loaders import Loaders
 from host.config import Config
 from host.datasets import open_data
 from testbed.batches import Track, untracked
 from testbed.data.dataset import COLUMNS, Dataset
-from testbed.link.signals import Capture, Pulses
 from testbed.networks.model import load_model
-from testbed.protocols import Radio
-from testbed.twin import Estimates, Grid, Twin
+from testbed.thresholds import Grid
+from testbed.twin import Simulation, Twin
 
-Recent = Callable[[Hashable, Callable[[], Any]], Any]
+Recent = Callable[[Any, Callable[[], Any]], Any]
 
-# Their captures follow from the pulses and the random numbers alone, and they need no equipment.
+# Their captures follow from the signal and the random numbers alone, and they need no equipment.
 PURE_RADIOS = ("sim", "loopback")
 KEPT_MODELS = KEPT_DATA = 8
-KEPT_ESTIMATES = 16  # Of 2 MB.
-KEPT_CAPTURES = 64  # Batches of 3 MB.
+KEPT_SIMULATIONS = 4  # One twin and its three other SNRs.
 
 
-def shared_supplies() -> Supplies:
-    """Supplies for one process and one sweep, during which files are taken to stay as they are."""
-    captures = _recent(KEPT_CAPTURES)
-
-    @contextmanager
-    def bench(config: Config, *others: Any, **named: Any) -> Iterator[Bench]:
-        with open_bench(config, *others, **named) as opened:
-            if config.radio in PURE_RADIOS:
-                link = config.radio, config.channel, opened.pipeline.model.shape
-                opened = replace(opened, radio=_SharedRadio(opened.radio, link, captures))
-            yield opened
-
+def cached_loaders() -> Loaders:
+    """Loaders for one process and one sweep, during which files are taken to stay as they are."""
     data = functools.lru_cache(KEPT_DATA)(lambda *source: _Fingerprinted(open_data(*source)))
-    return Supplies(
+    return Loaders(
         model=functools.lru_cache(KEPT_MODELS)(load_model),
         data=lambda root, part, shape, reading, track=None: data(root, part, shape, reading),
-        twin=functools.partial(_SharedTwin, kept=_recent(KEPT_ESTIMATES)),
-        bench=bench,
+        twin=functools.partial(_SharedTwin, kept=_recent(KEPT_SIMULATIONS)),
     )
 
 
@@ -82,28 +66,11 @@ class _Fingerprinted:
 
 @dataclass(frozen=True)
 class _SharedTwin(Twin):
-    kept: Recent
+    kept: Recent = field(kw_only=True)
 
-    def estimate(self, grid: Grid, track: Track = untracked) -> Estimates:
-        arrays = (array.tobytes() for array in (self.indices, *grid))
-        key = self.model.digest(), self.link, self.channel, self.data, self.seed, *arrays
-        return self.kept(key, lambda: Twin.estimate(self, grid, track))
-
-
-@dataclass(frozen=True)
-class _SharedRadio:
-    radio: Radio
-    link: Hashable
-    kept: Recent
-
-    def exchange(self, pulses: Pulses, rng: np.random.Generator) -> Capture:
-        amplitudes = b"" if pulses.amplitudes is None else pulses.amplitudes.tobytes()
-        sent = pulses.chips.shape, hashlib.sha256(pulses.chips.tobytes() + amplitudes).digest()
-        capture, rng.bit_generator.state = self.kept(
-            (self.link, sent, repr(rng.bit_generator.state)),
-            lambda: (self.radio.exchange(pulses, rng), rng.bit_generator.state),
+    def simulate(self, grid: Grid, track: Track = untracked) -> Simulation:
+        link = self.link.model.digest(), self.link.settings, self.link.own
+        rows = self.data, self.indices.tobytes(), self.levels_db, self.silent
+        return self.kept(
+            (link, rows, self.channel, self.seed, grid), lambda: Twin.simulate(self, grid, track)
         )
-        return capture
-
-    def describe(self) -> dict[str, Any]:
-        return self.radio.describe()

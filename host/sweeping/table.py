@@ -14,7 +14,8 @@ COLUMNS = {
     "joules": "evaluation.joules.certified",
     "test_samples": "evaluation.samples",
     "test_frames_lost": "evaluation.frames_lost",
-    **{name: f"certificate.thresholds.{name}" for name in ("sense", "wake", "decide", "stop")},
+    **{name: f"evaluation.{name}" for name in ("empty", "worst_class_loss")},
+    "thresholds": "certificate.thresholds",
     **{f"calibration_{name}": f"certificate.measured.{name}" for name in ("loss", "energy", "set_size")},
     "calibration_samples": "certificate.samples",
     "frames_on_air": "certificate.frames_on_air",
@@ -25,11 +26,12 @@ COLUMNS = {
 
 
 def tidy_row(point: Point, key: str, outcome: PointResult) -> dict[str, Any]:
-    """The swept values, then `COLUMNS`, with None for what the point lacks, then its key."""
-    found = {
+    """The swept values, then `COLUMNS` with None for what the point lacks, then its thresholds and key."""
+    found: dict[str, Any] = {
         name: functools.reduce(
             lambda record, field: record and getattr(record, field), place.split("."), outcome
         )
         for name, place in COLUMNS.items()
     }
-    return point.values | found | {"point": key}
+    thresholds = found.pop("thresholds") or {}
+    return point.values | found | {name: getattr(thresholds, name) for name in thresholds} | {"point": key}

@@ -7,8 +7,8 @@ from rich.text import Text
 from host.commands.monitor import Monitoring
 from host.progress import log
 from host.terminal.rows import titled_rows
-from host.wording import count_samples, describe_answers, describe_energy, describe_lost, percent
-from testbed.calibration.drift import ALARM_LEVEL
+from host.wording import count_samples, describe_answers, describe_energy, describe_lost
+from testbed.calibration.goals import percent
 from testbed.watching import RECENT_FRAMES
 
 
@@ -31,7 +31,7 @@ class LiveView:
             + (
                 f"alarms {state.alarms:,}"
                 if state.alarm
-                else f"evidence {state.evidence:,.0f}/{ALARM_LEVEL:,.0f}"
+                else f"evidence {state.evidence:.2g}/{1 / state.delta:.3g}"
             )
         )
         if self._live.console.is_interactive:
@@ -49,7 +49,7 @@ def summarise_monitoring(state: Monitoring) -> str:
     link, recent = state.link, state.recent
     if state.snr_drop_db:
         first = (state.drop_after or 0) + 1
-        link += f" That is after an emulated fall of {state.snr_drop_db:g} dB, from frame {first:,} on."
+        link += f" That fall was emulated from frame {first:,} on."
     elif not state.certified_link:
         link += " This is not the certified link, so the promise does not apply."
     lost = describe_lost(state.frames_lost)
@@ -82,11 +82,11 @@ def summarise_monitoring(state: Monitoring) -> str:
 def _alarm(state: Monitoring) -> str:
     if not state.alarm:
         return (
-            f"None. The evidence of drift is {state.evidence:,.0f}, and the alarm is at {ALARM_LEVEL:,.0f}."
+            f"None. The evidence of drift is {state.evidence:.2g}, and the alarm is at {1 / state.delta:.3g}."
         )
     again = f", the first of {state.alarms:,} alarms" * (state.alarms > 1)
     return (
         f"DRIFT at frame {state.alarm_frame:,}{again}: the certified thresholds appear to miss more than "
-        f"{percent(state.alpha)}. A link that keeps the promise averages at least {ALARM_LEVEL:,.0f} frames to a "
-        "false alarm. Check the link, and calibrate again."
+        f"{percent(state.alpha)}. On a link that keeps the promise, the chance of any alarm, ever, is at "
+        f"most {percent(state.delta)}. Check the link, and calibrate again."
     )

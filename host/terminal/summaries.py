@@ -1,22 +1,29 @@
 """Results in words that need no paper."""
 
 import shlex
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 from host.commands.calibrate import Calibration
-from host.runs.records import Certificate
 from host.runs.run import Run
 from host.terminal.rows import titled_rows
 from host.wording import (
+    EXPLORATION,
     count_samples,
     describe_answers,
     describe_energy,
+    describe_extremes,
     describe_lost,
-    percent,
+    describe_wake_ups,
+    is_success,
     promise,
+    promise_verdict,
     refusal,
-    rounded_up,
+    show_limit,
+    show_threshold,
+    show_value,
 )
+from testbed.calibration.goals import percent
 
 if TYPE_CHECKING:
     from host.commands.doctor import Checkup
@@ -32,44 +39,56 @@ def summarise_plan(result: Calibration) -> str:
         ("Plan", f"{len(plan.candidates)} candidates on {samples}. Nothing was sent."),
         ("Frames", f"At most {budget.frames:,}"),
         ("Airtime", f"At most {budget.airtime_seconds:,.1f} s of bursts, without the time to load them"),
-        ("Disk", f"At most {budget.disk_bytes / 1e6:,.1f} MB of batches"),
+        ("Disk", f"At most {budget.disk_bytes / 1e6:,.1f} MB"),
         ("To send", Run(result.run).resume_command),
     )
 
 
-def summarise_certificate(certificate: Certificate, file: object, report: object = None) -> str:
-    levels, measured = certificate.thresholds, certificate.measured
+def summarise_certificate(result: Calibration) -> str:
+    certificate = result.certificate
+    assert certificate is not None
+    thresholds, measured = certificate.thresholds, certificate.measured
     rows = [("Link", certificate.scope)]
-    if certificate.certified:
-        stop = "none" if levels.stop is None else f"{levels.stop:g}"
-        decide = rounded_up(levels.decide)
-        rows += [
-            ("Certified", promise(certificate)),
-            (
-                "Thresholds",
-                f"sense  {levels.sense:<8g} the sensor transmits once its change statistic is above this",
-            ),
-            ("", f"wake   {levels.wake:<8g} the receiver wakes at this level, where a unit path reads 1"),
-            (
-                "",
-                f"decide {decide:<8g} a class is in the answer up to this log-loss (rounded up, which is safe)",
-            ),
-            ("", f"stop   {stop:<8} the receiver switches off once a class leads by this many spikes"),
-            ("Measured", describe_answers(measured.loss, measured.set_size)),
-            ("Energy", describe_energy(measured.energy, certificate.always_on_energy, certificate.joules)),
-            ("Wake-ups", _wake_ups(certificate.wake_ups)),
+    verdicts = _promise_rows(certificate.promises, list(map(promise_verdict, certificate.promises)))
+    if is_success(certificate):
+        values = {own.name: show_threshold(thresholds, own.name) for own in result.plan.thresholds}
+        names, digits = max(map(len, values)), max(map(len, values.values()))
+        listed = [
+            f"{own.name:{names}} {values[own.name]:{digits}}  {own.meaning}" for own in result.plan.thresholds
         ]
+        energy = describe_energy(
+            measured.energy, certificate.always_on_energy, certificate.joules, measured.wasted
+        )
+        rows += [
+            ("EXPLORED" if certificate.exploration else "Certified", promise(certificate)),
+            *verdicts,
+            *_listed("Thresholds", listed),
+            (
+                "Measured",
+                f"{describe_answers(measured.loss, measured.set_size)} {describe_extremes(certificate)}",
+            ),
+            ("Energy", energy),
+            ("Wake-ups", describe_wake_ups(certificate.wake_ups)),
+            *certificate.conditions.items(),
+        ]
+    elif certificate.certified:
+        rows.append(("Result", f"OF NO USE. {refusal(certificate)}"))
     else:
-        cause = refusal(certificate)
-        rows.append(("Result", f"NOT CERTIFIED. {cause} The thresholds never wake and answer every class."))
+        rows += [
+            ("Result", f"NOT CERTIFIED. {refusal(certificate)} The stored thresholds never wake."),
+            *verdicts,
+        ]
+        rows += [("Wake-ups", describe_wake_ups(certificate.wake_ups))] * bool(certificate.wake_ups)
     lost = describe_lost(certificate.frames_lost)
     if certificate.frames_discarded:
         lost += f" {certificate.frames_discarded:,} were repeats after faults of the transport."
     sent = (
-        f"{certificate.frames_on_air:,} frames tested {len(certificate.tested)} candidates by the "
-        f"{certificate.method} method (radio {certificate.radio}, NPU {certificate.npu}).{lost}"
+        f"{certificate.frames_on_air:,} frames tested {len(certificate.tested)} candidates by the {certificate.method} "
+        f"method (link {certificate.link}, radio {certificate.radio}, NPU {certificate.npu}).{lost}"
     )
-    rows += [("Sent", sent), ("Stored", str(file))] + [("Report", str(report))] * (report is not None)
+    rows += [("Sent", sent), ("Stored", str(result.file))] + [("Report", str(result.report))] * bool(
+        result.report
+    )
     return titled_rows(*rows)
 
 
@@ -77,10 +96,12 @@ def summarise_evaluation(result: "Evaluation") -> str:
     if not result.certified:
         verdict = "The run certified nothing, so these are the thresholds that never wake."
     elif not result.certified_link:
-        verdict = "This is not the certified link, so the promise does not apply."
-    elif result.above_alpha:
         verdict = (
-            f"NOT KEPT on these samples: chance does not explain a loss so far above {percent(result.alpha)}. "
+            "This is not the certified link, or not a level that was tested, so the promise does not apply."
+        )
+    elif broken := [own.name for own in result.promises if own.certified and own.broken]:
+        verdict = (
+            f"NOT KEPT on these samples: chance does not explain {' and '.join(broken)} so far above the limit. "
             f"Either they differ from the {result.calibrated_on} that were calibrated on, or those were not "
             "independent and unseen, as clips of one recording and edited training samples are not."
         )
@@ -89,15 +110,27 @@ def summarise_evaluation(result: "Evaluation") -> str:
             f"At most {percent(result.alpha)} missed, for samples like the {result.calibrated_on} that were "
             "calibrated on. Other samples can read higher, by chance or because they were collected differently."
         )
+    words = [
+        (
+            "FAR ABOVE"
+            if own.broken
+            else "above, within chance"
+            if own.measured > own.limit
+            else "within the limit"
+        )
+        + ", not promised" * (not own.certified)
+        for own in result.promises
+    ]
     samples = count_samples(result.samples, result.recordings, f"unseen {result.data}")
     return titled_rows(
         ("Link", result.link),
         ("Samples", f"{samples}.{describe_lost(result.frames_lost)}"),
-        ("Measured", describe_answers(result.loss, result.set_size)),
-        ("Promise", verdict),
+        ("Measured", f"{describe_answers(result.loss, result.set_size)} {describe_extremes(result)}"),
+        ("Promise", verdict + f" {EXPLORATION}" * result.exploration),
+        *(_promise_rows(result.promises, words, "") if result.certified else []),
         ("Top-1", f"{result.accuracy:.1%}"),
         ("Energy", describe_energy(result.energy, result.always_on_energy, result.joules)),
-        ("Wake-ups", _wake_ups(result.wake_ups)),
+        ("Wake-ups", describe_wake_ups(result.wake_ups)),
     )
 
 
@@ -150,6 +183,16 @@ def summarise_dry_run(result: "DryRun") -> str:
     return titled_rows(*rows, *[("Raster", str(result.raster))] * bool(result.raster))
 
 
-def _wake_ups(shares: dict[str, float]) -> str:
-    words = {"on_time": "on time", "false": "after a false alarm", "not_sent": "never sensed"}
-    return ", ".join(f"{share:.1%} {words.get(name, name)}" for name, share in shares.items())
+def _promise_rows(
+    promises: Sequence[Any], verdicts: list[str], title: str = "Promises"
+) -> list[tuple[str, str]]:
+    cells = [("", "limit", "measured", "")] + [
+        (own.name, show_limit(own.name, own.limit), show_value(own.name, own.measured), verdict)
+        for own, verdict in zip(promises, verdicts, strict=True)
+    ]
+    name, limit, value = (max(len(row[column]) for row in cells) for column in range(3))
+    return _listed(title, [f"{a:{name}}  {b:>{limit}}  {c:>{value}}  {d}".rstrip() for a, b, c, d in cells])
+
+
+def _listed(title: str, lines: list[str]) -> list[tuple[str, str]]:
+    return [("" if number else title, line) for number, line in enumerate(lines)]

@@ -13,12 +13,6 @@ def block_means(values: np.ndarray, blocks: np.ndarray | None) -> np.ndarray:
     return values if blocks is None else np.bincount(blocks, values) / np.bincount(blocks)
 
 
-def block_numbers(names: np.ndarray) -> np.ndarray | None:
-    """The `blocks` of samples that share a name, or None if each stands alone."""
-    distinct, blocks = np.unique(names, return_inverse=True)
-    return None if len(distinct) == len(names) else blocks
-
-
 def betting_p_value(losses: np.ndarray, alpha: float, counts: np.ndarray | int = 1) -> float:
     """A p-value for a risk above α from independent `losses` between 0 and 1, each met `counts` times.
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from scipy.special import betainc, rel_entr
 
-from testbed.errors import InputError
+from testbed.errors import InputError, TooFewSamples
 
 PValue = Callable[[int, int, float], float]
 MOST_SAMPLES = 10**15
@@ -49,13 +49,13 @@ def samples_needed(p_value: PValue, alpha: float, delta: float) -> int:
 
 
 def require_samples(
-    p_value: PValue, samples: int, alpha: float, delta: float, tests: int = 1, unit: str = "samples"
+    p_value: PValue, samples: int, alpha: float, delta: float, tests: float = 1, unit: str = "samples"
 ) -> None:
     """Refuse a calibration that could not pass, with δ split over this many `tests`."""
     if not (0 < alpha < 1 and 0 < delta < 1):
         raise InputError(f"alpha and delta must lie between 0 and 1, but they are {alpha} and {delta}.")
     if samples < (needed := samples_needed(p_value, alpha, delta / tests)):
-        raise InputError(
+        raise TooFewSamples(
             f"{samples:,} {unit} cannot certify α = {alpha:g} at δ = {delta:g}: it takes at least {needed:,}, "
             f"and several times that for a useful result. Use more {unit}, or raise α or δ."
         )

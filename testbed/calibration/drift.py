@@ -2,31 +2,34 @@
 
 import numpy as np
 
-RISES = (1.25, 1.5, 2.0, 3.0)  # The risks that the alarm listens for, as multiples of α.
-ALARM_LEVEL = 1e4
+RISES = (1.25, 1.5, 2.0, 2.5, 3.0, 5.0)  # The risks that the alarm listens for, as multiples of α.
 ADAPT_STEP = 0.05
 
 
-def shiryaev_roberts(
-    errors: np.ndarray, alpha: float, sums: np.ndarray | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """An e-detector over `errors`, bool [frame]: each risk's R ← (R + 1) · likelihood ratio against α.
+class DriftAlarm:
+    """While the risk is at most α, whatever came before, the chance that it is ever raised is at most δ.
 
-    Returns the evidence after each frame, float64 [frame], which is the mean of R over the risks, and
-    the `sums` R [risk] to carry on from. Evidence of `ALARM_LEVEL` or more is an alarm, after which R
-    starts again from zero. While each frame's risk is at most α, whatever came before it, the mean
-    number of frames to an alarm is at least `ALARM_LEVEL`.
+    A gambler starts at each block k, with a share 1/(k(k + 1)) of one unit, and bets on losses above α. Their total
+    `evidence` is a supermartingale, so by Ville's inequality it seldom reaches `level` = 1/δ. After an alarm they
+    start afresh.
     """
-    risks = alpha * np.array(RISES)
-    risks[risks >= 1] = (1 + alpha) / 2
-    ratios = (1 - risks) / (1 - alpha), risks / alpha
-    sums, evidence = np.zeros(len(risks)) if sums is None else sums, np.empty(len(errors))
-    for frame, error in enumerate(errors.tolist()):
-        sums = (sums + 1) * ratios[error]
-        evidence[frame] = sums.sum() / len(sums)
-        if evidence[frame] >= ALARM_LEVEL:
-            sums = np.zeros(len(risks))
-    return evidence, sums
+
+    def __init__(self, alpha: float, delta: float) -> None:
+        risks = np.minimum(alpha * np.array(RISES), (1 + alpha) / 2)
+        # On a 0-1 loss, these stakes give each risk's likelihood ratio against α.
+        self._alpha, self._stakes, self.level = alpha, (risks - alpha) / (alpha * (1 - alpha)), 1 / delta
+        self._wealth, self._blocks, self.evidence = np.zeros(len(risks)), 0, 1.0
+
+    def observe(self, losses: np.ndarray) -> np.ndarray:
+        """bool [block]: where it is raised, as the blocks' mean `losses` come in."""
+        raised = np.zeros(len(losses), bool)
+        for block, growth in enumerate(1 + np.outer(losses - self._alpha, self._stakes)):
+            self._blocks += 1
+            self._wealth = (self._wealth + 1 / (self._blocks * (self._blocks + 1))) * growth
+            self.evidence = float(self._wealth.sum() / len(growth) + 1 / (self._blocks + 1))
+            if self.evidence >= self.level:
+                raised[block], self._wealth, self._blocks = True, 0 * self._wealth, 0
+        return raised
 
 
 def online_conformal(needed: np.ndarray, decide: float, alpha: float) -> np.ndarray:

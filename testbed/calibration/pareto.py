@@ -1,6 +1,7 @@
 """The twin's choice of what is worth airtime. Nothing here bears on the guarantee."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 
@@ -19,9 +20,11 @@ def pareto_front(loss: np.ndarray, cost: np.ndarray) -> np.ndarray:
     return order[cost[order] < cheapest_so_far]
 
 
-def shortlist(rankings: Iterable[np.ndarray]) -> list[int]:
-    """From each array of costs [setting] in turn, the cheapest setting that is not yet taken."""
+def shortlist(rankings: Iterable[np.ndarray], best: Callable[[np.ndarray], Any] = np.argmin) -> list[int]:
+    """From each array of costs [setting] in turn, the `best` setting that is not yet taken."""
     taken: list[int] = []
-    for cost in rankings:
-        taken += [int(index) for index in np.argsort(cost, kind="stable") if index not in taken][:1]
+    for ranking in rankings:
+        costs = np.minimum(ranking, np.finfo(float).max)
+        costs[taken] = np.inf
+        taken += [int(best(costs))] * (len(taken) < len(costs))
     return taken

@@ -1,26 +1,24 @@
 """What the paper's figures 5, 6 and 7 compare."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from testbed.calibration.bounds import allowed_errors, hoeffding
-from testbed.candidates import PAPER_GRID, fine_grid, paper_candidates, replay_level, replay_settings
-from testbed.experiments.schemes import (
-    ALWAYS_ON_GRID,
-    LTT_SEQUENCE,
-    Goal,
-    by_replay,
-    in_sequence,
-    split_conformal,
-)
-from testbed.experiments.study import Case, Repeated, Study
-from testbed.outcomes import ALWAYS_ON, Means, Thresholds
+from testbed.calibration.goals import SINGLE, list_promises
+from testbed.calibration.procedures import Goal, InSequence, Replay, Verdict
+from testbed.calibration.promises import Promise
+from testbed.candidates import paper_candidates, replay_candidates
+from testbed.experiments.schemes import LTT_SEQUENCE, SplitConformal
+from testbed.experiments.study import Case, Repeated, Study, Target
+from testbed.links import Link
+from testbed.schedule import schedule
 from testbed.settings import ChannelSettings, LinkSettings
+from testbed.table import Means
+from testbed.thresholds import Thresholds
 from testbed.twin import Estimates, Twin
 
-GOAL = Goal(alpha=0.2, delta=0.05, gamma=10.0)  # Of figures 5 and 7.
+GOAL = Target(alpha=0.2, delta=0.05, gamma=10.0)  # Of figures 5 and 7.
 ALPHAS = (0.05, 0.1, 0.15, 0.2)
 GAMMAS = (5.0, 10.0, 20.0)
 TWIN_PATHS = (1, 2, 4, 6, 12)
@@ -31,12 +29,7 @@ DT_LTT, ALWAYS_ON_DT_LTT, REPLAY = "DT-LTT", "always-on DT-LTT", "replay"
 MATCHED = "matched"
 
 
-class Replay(NamedTuple):
-    """The receiver of `--method replay`, its samples on air, and how many settings it tests."""
-
-    link: LinkSettings
-    samples: int
-    shortlist: int
+SHORTLIST = 8
 
 
 class Candidate(NamedTuple):
@@ -44,11 +37,8 @@ class Candidate(NamedTuple):
 
     thresholds: Thresholds
     twin: Means
-    twin_objective: float
     order: int | None
-    on_air: Means | None
-    on_air_objective: float | None
-    passed: bool | None
+    on_air: Verdict | None
     chosen: bool
 
 
@@ -62,82 +52,91 @@ class Figures:
     over_paths: list[Repeated]
 
 
-def run_experiments(study: Study, replay: Replay) -> Figures:
-    """The paper's schemes use its receiver and all of the study's samples; `replay` uses its own."""
-    link, samples = LinkSettings(), len(study.on_air)
-    estimates = study.twin(link, TDL).estimate(PAPER_GRID, study.track)
-    matched = study.run(link, TDL, _paper_cases(study, estimates))
+def run_experiments(study: Study, replay_samples: int) -> Figures:
+    """The paper's schemes use its link and all of the study's samples; `replay` uses the `ideal` link."""
+    paper, ideal = (study.link(LinkSettings(name=name)) for name in ("paper", "ideal"))
+    samples, estimates = len(study.on_air), _estimates(study, paper, TDL)
+    matched = study.run(paper, TDL, _paper_cases(study, paper, estimates))
     goals = [GOAL._replace(alpha=alpha) for alpha in ALPHAS]
-    matched += study.run(replay.link, TDL, _replay_cases(study, replay, study.twin(replay.link, TDL), goals))
+    matched += study.run(ideal, TDL, _replay_cases(study, study.twin(ideal, TDL), replay_samples, goals))
 
     channels: dict[int | str, ChannelSettings] = {
         paths: TDL.model_copy(update={"paths": paths}) for paths in TWIN_PATHS
     }
     ours, theirs = [], []
     for paths, channel in (channels | {MATCHED: CANYON}).items():
-        front = paper_candidates(study.twin(link, channel).estimate(PAPER_GRID, study.track), GOAL.gamma)
-        theirs.append(Case(DT_LTT, GOAL, front, in_sequence, samples, paths))
-        (case,) = _replay_cases(study, replay, study.twin(replay.link, channel), [GOAL])
+        front = paper_candidates(_estimates(study, paper, channel), GOAL.gamma)
+        theirs.append(Case(DT_LTT, GOAL, front, _in_sequence(GOAL), samples, paths))
+        (case,) = _replay_cases(study, study.twin(ideal, channel), replay_samples, [GOAL])
         ours.append(case._replace(twin_paths=paths))
-    mismatched = study.run(link, CANYON, theirs) + study.run(replay.link, CANYON, ours)
+    mismatched = study.run(paper, CANYON, theirs) + study.run(ideal, CANYON, ours)
 
     shown = next(own for own in matched if (own.case.scheme, own.case.goal) == (DT_LTT, GOAL))
-    allowed = allowed_errors(hoeffding, samples, GOAL.alpha, GOAL.delta)
-    return Figures(_first_calibration(estimates, shown, allowed), allowed / samples, matched, mismatched)
+    passing = _in_sequence(GOAL).goal.promises[0].pass_mark(schedule(np.zeros(samples, np.int64)), GOAL.delta)
+    return Figures(_first_calibration(estimates, shown), passing, matched, mismatched)
 
 
-def _paper_cases(study: Study, estimates: Estimates) -> list[Case]:
+def _in_sequence(target: Target) -> InSequence:
+    """Algorithm 1, which takes the cheapest candidate that passes however large its sets."""
+    return InSequence(
+        Goal((Promise("loss", "", target.alpha, by_hoeffding=True),), target.delta, target.gamma)
+    )
+
+
+def _estimates(study: Study, link: Link, channel: ChannelSettings, always_on: bool = False) -> Estimates:
+    grid = link.grid(coarse=True)
+    grid = replace(grid, receiver=link.grid_of([link.always_on()]).receiver) if always_on else grid
+    return study.twin(link, channel).simulate(grid, study.track).estimates
+
+
+def _paper_cases(study: Study, link: Link, estimates: Estimates) -> list[Case]:
     """The benchmarks get no more rounds on air than DT-LTT has candidates."""
     samples, fronts = len(study.on_air), {gamma: paper_candidates(estimates, gamma) for gamma in GAMMAS}
-    rounds = len(fronts[GOAL.gamma])
-    always_on = study.twin(LinkSettings(), TDL).estimate(ALWAYS_ON_GRID, study.track)
-    cases = []
+    rounds, cases = len(fronts[GOAL.gamma]), []
+    always_on = paper_candidates(_estimates(study, link, TDL, always_on=True), GOAL.gamma)[:rounds]
     for alpha in ALPHAS:
         goal = GOAL._replace(alpha=alpha)
+        sequence, priced = _in_sequence(goal), [goal._replace(gamma=gamma) for gamma in GAMMAS]
         cases += [
-            Case(TOP_TWO, goal, [ALWAYS_ON], None, 0),
-            Case(CONFORMAL, goal, [ALWAYS_ON], split_conformal, samples),
-            Case(LTT, goal, LTT_SEQUENCE[:rounds], in_sequence, samples),
-            Case(
-                ALWAYS_ON_DT_LTT, goal, paper_candidates(always_on, goal.gamma)[:rounds], in_sequence, samples
-            ),
-            *(
-                Case(DT_LTT, goal._replace(gamma=gamma), fronts[gamma], in_sequence, samples)
-                for gamma in GAMMAS
-            ),
+            Case(TOP_TWO, goal, [link.always_on()], None, 0),
+            Case(CONFORMAL, goal, [link.always_on()], SplitConformal(sequence.goal), samples),
+            Case(LTT, goal, LTT_SEQUENCE[:rounds], sequence, samples),
+            Case(ALWAYS_ON_DT_LTT, goal, always_on, sequence, samples),
+            *(Case(DT_LTT, own, fronts[own.gamma], _in_sequence(own), samples) for own in priced),
         ]
     return cases
 
 
-def _replay_cases(study: Study, replay: Replay, twin: Twin, goals: list[Goal]) -> list[Case]:
-    estimates, cases = twin.estimate(fine_grid(study.model.shape.classes), study.track), []
-    for goal in goals:
-        level = replay_level(replay.samples, goal.alpha, goal.delta, replay.shortlist)
-        settings = replay_settings(twin, estimates, goal.gamma, level, replay.shortlist)
-        cases.append(Case(REPLAY, goal, settings, by_replay, replay.samples))
+def _replay_cases(study: Study, twin: Twin, samples: int, targets: list[Target]) -> list[Case]:
+    """With the paper's one promise, so that like is compared with like."""
+    link, cases = twin.link, []
+    simulation, rows = (
+        twin.simulate(link.grid(), study.track),
+        schedule(study.data.labels[study.on_air[:samples]]),
+    )
+    for target in targets:
+        promises = list_promises(
+            SINGLE, target.alpha, link.model.shape, link.settings, rows, target.delta, {}
+        )
+        procedure = Replay(Goal(promises, target.delta, target.gamma, link.model.shape.classes))
+        settings = replay_candidates(twin, simulation, procedure, rows, SHORTLIST)
+        cases.append(Case(REPLAY, target, settings, procedure, samples))
     return cases
 
 
-def _first_calibration(estimates: Estimates, repeated: Repeated, allowed: int) -> list[Candidate]:
+def _first_calibration(estimates: Estimates, repeated: Repeated) -> list[Candidate]:
     front, choice = repeated.case.candidates, repeated.choices[0]
     tested = dict(zip(front, choice.tested, strict=False))
-    tables = np.broadcast_arrays(
-        estimates.loss, estimates.energy, estimates.set_size, estimates.objective(GOAL.gamma)
+    points = (
+        (estimates.grid.setting(place), estimates.means(place)) for place in np.ndindex(estimates.loss.shape)
     )
-    grid = []
-    for index, (loss, energy, set_size, objective) in enumerate(np.reshape(tables, (4, -1)).T.tolist()):
-        thresholds = estimates.thresholds(index)
-        measured = tested.get(thresholds)
-        grid.append(
-            Candidate(
-                thresholds,
-                Means(loss, energy, set_size),
-                objective,
-                order=front.index(thresholds) + 1 if thresholds in front else None,
-                on_air=Means.of(measured) if measured else None,
-                on_air_objective=measured.objective(GOAL.gamma) if measured else None,
-                passed=measured.errors <= allowed if measured else None,
-                chosen=thresholds == choice.thresholds,
-            )
+    return [
+        Candidate(
+            own,
+            means,
+            front.index(own) + 1 if own in front else None,
+            tested.get(own),
+            own == choice.thresholds,
         )
-    return grid
+        for own, means in points
+    ]

@@ -10,14 +10,16 @@ from testbed.link.channel import Channel
 from testbed.link.signals import SILENT, Pulses
 
 
-def propagate(pulses: Pulses, channel: Channel, rng: np.random.Generator) -> np.ndarray:
+def propagate(
+    pulses: Pulses, channel: Channel, rng: np.random.Generator, gains: np.ndarray | None = None
+) -> np.ndarray:
     """What each receiver's antenna would hear: complex64 [frame, lane, chip], a unit pulse reading 1.
 
     Every frame meets a new channel. Lane 0 hears only the wake-up antenna, and the other lanes only
-    the data antennas.
+    the data antennas. `gains`, float32 [frame], scale what is transmitted.
     """
     frames, steps, _ = pulses.chips.shape
-    taps = channel.draw(frames, rng)
+    taps = channel.draw(frames, rng) * (1 if gains is None else gains[:, None, None, None])
     shape = frames, 1 + pulses.rx_antennas, steps * pulses.chips_per_step
     variance = 10 ** (-channel.settings.snr_db / 10)
     noisy = channel.settings.add_noise

@@ -3,12 +3,13 @@
 import hashlib
 import json
 import math
+import statistics
 from pathlib import Path
 
 import numpy as np
 
-from testbed.archives import DAMAGE, open_archive
 from testbed.errors import InputError
+from testbed.link.channel_file import LAYOUT, read_links
 from testbed.networks.settings import Architecture
 from testbed.settings import MAX_TAPS, ChannelSettings
 
@@ -16,7 +17,6 @@ TDL_PROFILES = json.loads(Path(__file__).with_name("tdl_profiles.json").read_tex
 STREET_CANYON = Path(__file__).with_name("street_canyon.npz")
 NAMES = (*TDL_PROFILES, "street-canyon", "none")
 SINC_REACH = 6  # Chips kept on either side of a path when its true delay is sampled.
-MAX_FILE_BYTES = 1 << 29
 
 
 class Channel:
@@ -36,7 +36,7 @@ class Channel:
         kept = _strongest(power, delays, power.shape[1] if settings.paths == "all" else settings.paths)
         power, scatter, delays = (np.take_along_axis(x, kept, axis=1) for x in (power, scatter, delays))
         fixed = np.take_along_axis(fixed, kept[:, None, None], axis=3)
-        total = power.sum(axis=1)[:, None, None, None]
+        total = _unit_power(power.sum(axis=1), settings)[:, None, None, None]
         self._fixed = (fixed / np.sqrt(total)).astype(np.complex64)
         self._scatter = np.sqrt(scatter[:, None, None] / total / 2).astype(np.float32)
         self.lead = SINC_REACH if settings.chip_seconds else 0
@@ -70,8 +70,21 @@ def link_channel(settings: ChannelSettings, shape: Architecture) -> Channel:
 
 def channel_digest(channel: ChannelSettings) -> str:
     """A channel's name, or the hash of its file."""
-    name = channel.name
-    return name if name in NAMES else hashlib.sha256(Path(name).read_bytes()).hexdigest()
+    if channel.name in NAMES:
+        return channel.name
+    gains, delays = read_links(path := Path(channel.name))
+    # Format 1 left out paths with a negative delay, so its runs on such a file were on another channel.
+    early = (gains.any(axis=(1, 2)) & (delays < 0)).any()
+    return hashlib.sha256(path.read_bytes() + b"early paths" * bool(early)).hexdigest()
+
+
+def _unit_power(power: np.ndarray, settings: ChannelSettings) -> np.ndarray:
+    """[link]: the power that counts as 1. A link on which nothing arrives stays silent."""
+    if settings.scale_links:
+        return np.where(power > 0, power, 1)
+    if not (median := statistics.median_high(power.tolist())):
+        raise InputError(f"Most links of {settings.name} have no path, so the median link has no SNR to set.")
+    return np.full(len(power), median)
 
 
 def _strongest(power: np.ndarray, delays: np.ndarray, count: int) -> np.ndarray:
@@ -94,34 +107,13 @@ def _path_table(settings: ChannelSettings, rx: int, tx: int) -> tuple[np.ndarray
         delays = np.array(profile["delays"]) * settings.delay_spread_seconds
         return fixed, power[None, first:], delays[None, first:]
     path = STREET_CANYON if settings.name == "street-canyon" else Path(settings.name)
-    gains, delays = _read_responses(path)
+    if not path.is_file():
+        raise InputError(f"There is no channel {str(path)!r}. Choose {', '.join(NAMES)}, or {LAYOUT}.")
+    gains, delays = read_links(path)
     for side, has, needs in (("receive", gains.shape[1], rx), ("transmit", gains.shape[2], tx)):
         if 1 < has < needs:
             raise InputError(
                 f"Channel {settings.name} has {has} {side} antennas, and the link needs {needs}, counting "
                 "the wake-up transmitter's. Give a file with that many, or with one."
             )
-    gains = gains[:, :rx, :tx] * (delays >= 0)[:, None, None]
-    if (dead := ~gains.any(axis=(1, 2, 3))).any():
-        raise InputError(f"Link {dead.argmax()} of {path} has no path. Remove it from the file.")
-    return gains, np.zeros(delays.shape), delays
-
-
-def _read_responses(path: Path) -> tuple[np.ndarray, np.ndarray]:
-    layout = "an .npz file with `a` [link, rx, tx, path] and `tau` [link, path] in seconds"
-    if not path.is_file():
-        raise InputError(f"There is no channel {str(path)!r}. Choose {', '.join(NAMES)}, or {layout}.")
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise InputError(f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MiB. Keep fewer links.")
-    try:
-        arrays = open_archive(path.read_bytes(), MAX_FILE_BYTES)
-        gains, delays = arrays["a"].astype(np.complex128), arrays["tau"].astype(np.float64)
-    except DAMAGE as error:
-        raise InputError(f"Cannot read the channel {path}: {error}. It must be {layout}.") from error
-    if gains.ndim == 2:
-        gains = gains[:, None, None]
-    if gains.ndim != 4 or not gains.size or delays.shape != (gains.shape[0], gains.shape[3]):
-        raise InputError(f"{path} has `a` {gains.shape} and `tau` {delays.shape}. It must be {layout}.")
-    if not (np.isfinite(gains).all() and np.isfinite(delays).all()):
-        raise InputError(f"{path} holds NaN or infinite values. Mark unused paths with a = 0 and tau = -1.")
-    return gains, delays
+    return gains[:, :rx, :tx], np.zeros(delays.shape), delays

@@ -1,56 +1,81 @@
-"""From the decoder's spikes to a prediction set: (19), (20) and the early stop."""
+"""From the decoder's spikes to scores: (19), and the early stop."""
+
+import math
 
 import numpy as np
 
 from testbed.kernels import kernel
+from testbed.parts import Score, StopRule
+from testbed.thresholds import Threshold
 
 
+class Lead(StopRule):
+    """Stop once the leading class is λe spikes ahead. Its state is the counts so far."""
+
+    def thresholds(self) -> list[Threshold]:
+        grid = (1, 2, 3, 4, 5, 6, 8, 11, 15, math.inf) if self.link.stop_early else (math.inf,)
+        meaning = "the receiver switches off once a class leads by this many spikes"
+        return [Threshold("stop", grid, meaning, "λe", coarse=(math.inf,))]
+
+    def measure(self, spikes: np.ndarray, state: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        counts = np.zeros(spikes.shape[::2], np.float32) if state is None else state.copy()
+        return _leads(np.ascontiguousarray(spikes), counts), counts
+
+
+class LogLoss(Score):
+    """s = -ln softmax(counts). Without a spike, every score is ln C."""
+
+    def scores(self, counts: np.ndarray, steps: np.ndarray, **_: float) -> np.ndarray:
+        return log_loss(counts)
+
+    def decide(self) -> Threshold:
+        return super().decide()._replace(meaning="a class is in the answer up to this log-loss")
+
+
+@kernel
 def log_loss(counts: np.ndarray) -> np.ndarray:
-    """Scores s = -ln softmax(counts), float64 [..., class]. Without a spike, every score is ln C."""
-    return _log_loss(counts.reshape(-1, counts.shape[-1])).reshape(counts.shape)
-
-
-def prediction_sets(scores: np.ndarray, decide: float | np.ndarray) -> np.ndarray:
-    """Equation (20): bool [..., class]. A lost frame's scores are NaN, so its set is empty at any λd."""
-    return scores <= decide
-
-
-@kernel
-def count_spikes(spikes: np.ndarray, lengths: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Equation (19), ended for each ascending λe once the leading class is that many spikes ahead.
-
-    spikes: bool [frame, step, class], of which `lengths` [frame] steps lie before the frame's end.
-    Returns the counts, int16 [λe, frame, class], and the steps that they took, int64 [λe, frame].
-    """
-    frames, _, classes = spikes.shape
-    counts, used = np.empty((len(stops), frames, classes), np.int16), np.empty((len(stops), frames), np.int64)
-    running = np.empty(classes, np.int16)
-    for frame in range(frames):
-        running[:] = 0
-        step = lead = 0
-        for row, stop in enumerate(stops):
-            while lead < stop and step < lengths[frame]:
-                first = second = 0
-                for label in range(classes):
-                    running[label] += spikes[frame, step, label]
-                    second = max(second, min(first, running[label]))
-                    first = max(first, running[label])
-                step, lead = step + 1, first - second
-            for label in range(classes):
-                counts[row, frame, label] = running[label]
-            used[row, frame] = step
-    return counts, used
-
-
-@kernel
-def _log_loss(counts: np.ndarray) -> np.ndarray:
+    """float64 [frame, class], from float32 `counts` of that shape."""
     scores = np.empty(counts.shape)
-    weights = np.exp(-np.arange(64.0))
     for row in range(len(counts)):
-        top, total = counts[row].max(), 0.0
+        top, total = np.float64(counts[row].max()), 0.0
         for count in counts[row]:
-            total += weights[min(top - count, 63)]
-        spread = np.log(total)
+            total += math.exp(count - top)
+        spread = math.log(total)
         for label in range(counts.shape[1]):
             scores[row, label] = (top - counts[row, label]) + spread
     return scores
+
+
+def sum_steps(spikes: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Equation (19): float32 [setting, frame, class], `spikes` [frame, step, class] over `steps` [setting, frame]."""
+    return _sum_steps(np.ascontiguousarray(spikes), steps, np.argsort(steps, axis=0))
+
+
+@kernel
+def _sum_steps(spikes: np.ndarray, steps: np.ndarray, order: np.ndarray) -> np.ndarray:
+    frames, _, classes = spikes.shape
+    counts, running = np.empty((len(steps), frames, classes), np.float32), np.empty(classes, np.float32)
+    for frame in range(frames):
+        running[:] = 0
+        step = 0
+        for setting in order[:, frame]:
+            while step < steps[setting, frame]:
+                for label in range(classes):
+                    running[label] += spikes[frame, step, label]
+                step += 1
+            for label in range(classes):
+                counts[setting, frame, label] = running[label]
+    return counts
+
+
+@kernel
+def _leads(spikes: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    leads = np.empty(spikes.shape[:2], np.float32)
+    for frame, step in np.ndindex(leads.shape):
+        first = second = np.float32(-np.inf)
+        for label in range(spikes.shape[2]):
+            counts[frame, label] += spikes[frame, step, label]
+            second = max(second, min(first, counts[frame, label]))
+            first = max(first, counts[frame, label])
+        leads[frame, step] = first - second
+    return leads

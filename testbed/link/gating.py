@@ -3,57 +3,37 @@
 Twin, replay and live reception all go through `gate`. It is told nothing of the transmitter's timing.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from testbed.kernels import kernel
 from testbed.link.waveform import pilot_lag
+from testbed.parts import NOT_FOUND, Acquired
 from testbed.settings import LinkSettings
-
-NOT_FOUND = -1
-WAKE_UPS = ("on_time", "false", "late", "missed", "not_sent")
+from testbed.table import WAKE_UPS
 
 
-class Gate(NamedTuple):
-    """Each field is int64 [λw, frame].
+def gate(alarms: np.ndarray | None, pilots: np.ndarray, pilot_steps: int, link: LinkSettings) -> Acquired:
+    """Run the receiver over the wake-up receiver's `alarms` and the pilots' trace, each [frame, step].
 
-    fired: the first step at which the correlator reached λw, or `NOT_FOUND`.
-    pilots: the step at which the receiver found the pilots, or `NOT_FOUND`.
-    idle: steps that the main receiver was on before those pilots; all of its steps if it found none.
-    """
-
-    fired: np.ndarray
-    pilots: np.ndarray
-    idle: np.ndarray
-
-
-def gate(
-    wake: np.ndarray, pilots: np.ndarray, thresholds: np.ndarray, pilot_steps: int, link: LinkSettings
-) -> Gate:
-    """Run the receiver for each λw over the detectors' traces [frame, step].
-
-    The paper's receiver comes on `wake_delay` steps after the correlator first fires and stays on. It
+    The paper's receiver comes on `wake_delay` steps after the first alarm and stays on. It
     decides at the frame's end, so it takes the best pilots that it heard; one that may `stop_early` cannot
-    wait for better, and takes the first. With `sleep_again`, each firing turns
+    wait for better, and takes the first. With `sleep_again`, each alarm turns
     the receiver on for just the steps where it implies pilots, until some are there.
-    At λw = -∞ the correlator is bypassed and the receiver is on throughout.
+    Without alarms the receiver is on throughout.
     """
-    timing = link.wake_delay, link.guard_steps, pilot_steps
-    return Gate(
-        *_gate(wake, pilots, thresholds, link.pilot_threshold, link.sleep_again, link.stop_early, *timing)
-    )
+    sleeps, delay = (False, 0) if alarms is None else (link.sleep_again, link.wake_delay)
+    alarms = np.ones(pilots.shape, bool) if alarms is None else np.ascontiguousarray(alarms)
+    timing = delay, link.guard_steps, pilot_steps
+    return Acquired(*_gate(alarms, pilots, link.pilot_threshold, sleeps, link.stop_early, *timing))
 
 
-def implied_pilots(
-    wake: np.ndarray, threshold: float, pilot_steps: int, link: LinkSettings
-) -> np.ndarray | None:
+def implied_pilots(alarms: np.ndarray | None, pilot_steps: int, link: LinkSettings) -> np.ndarray | None:
     """bool [frame, step]: where a receiver that sleeps again may look for pilots. None for one that stays on."""
-    if not link.sleep_again or threshold == -np.inf:
+    if not link.sleep_again or alarms is None:
         return None
-    implied, lag = np.zeros(wake.shape, bool), 1 + link.guard_steps
-    starts = implied[:, lag : wake.shape[1] - pilot_steps + 1]
-    starts[:] = wake[:, : starts.shape[1]] >= threshold
+    implied = np.zeros(alarms.shape, bool)
+    starts = implied[:, 1 + link.guard_steps : alarms.shape[1] - pilot_steps + 1]
+    starts[:] = alarms[:, : starts.shape[1]]
     return implied
 
 
@@ -78,9 +58,8 @@ def judge_wake_ups(
 
 @kernel
 def _gate(
-    wake: np.ndarray,
+    alarms: np.ndarray,
     pilots: np.ndarray,
-    thresholds: np.ndarray,
     present: float,
     sleeps: bool,
     hurries: bool,
@@ -88,30 +67,28 @@ def _gate(
     guard: int,
     pilot_steps: int,
 ) -> np.ndarray:
-    frames, steps = wake.shape
-    result = np.empty((3, len(thresholds), frames), np.int64)
+    frames, steps = alarms.shape
+    result = np.empty((3, frames), np.int64)
     for frame in range(frames):
-        for row, threshold in enumerate(thresholds):
-            fired, found, idle = 0, NOT_FOUND, 0
-            while fired < steps and wake[frame, fired] < threshold:
-                fired += 1
-            if sleeps and threshold > -np.inf:
-                on_until = 0
-                for step in range(fired, steps - guard - pilot_steps):
-                    if wake[frame, step] >= threshold:
-                        implied = step + 1 + guard
-                        idle += implied + pilot_steps - max(on_until, implied)
-                        on_until = implied + pilot_steps
-                        if pilots[frame, implied] >= present:
-                            found, idle = implied, idle - pilot_steps
-                            break
-            else:
-                on = min(fired + delay, steps) if threshold > -np.inf else 0
-                best = present
-                for step in range(steps - pilot_steps, on - 1, -1):
-                    if pilots[frame, step] >= best:
-                        found, best = step, present if hurries else pilots[frame, step]
-                idle = (steps if found == NOT_FOUND else found) - on
-            result[0, row, frame] = fired if fired < steps else NOT_FOUND
-            result[1, row, frame], result[2, row, frame] = found, idle
+        fired, found, idle = 0, NOT_FOUND, 0
+        while fired < steps and not alarms[frame, fired]:
+            fired += 1
+        if sleeps:
+            on_until = 0
+            for step in range(fired, steps - guard - pilot_steps):
+                if alarms[frame, step]:
+                    implied = step + 1 + guard
+                    idle += implied + pilot_steps - max(on_until, implied)
+                    on_until = implied + pilot_steps
+                    if pilots[frame, implied] >= present:
+                        found, idle = implied, idle - pilot_steps
+                        break
+        else:
+            on, best = min(fired + delay, steps), present
+            for step in range(steps - pilot_steps, on - 1, -1):
+                if pilots[frame, step] >= best:
+                    found, best = step, present if hurries else pilots[frame, step]
+            idle = (steps if found == NOT_FOUND else found) - on
+        result[0, frame] = fired if fired < steps else NOT_FOUND
+        result[1, frame], result[2, frame] = found, idle
     return result

@@ -52,10 +52,9 @@ class Capture:
     raw: tuple[RawBurst, ...] = ()
 
 
-def digitise(lanes: np.ndarray, lost: np.ndarray) -> Capture:
-    """The capture of complex64 `lanes` [frame, lane, chip], where a unit pulse reads 1."""
-    values = np.ascontiguousarray(lanes).view(np.float32).ravel()
-    return Capture(_convert(values).reshape(*lanes.shape, 2), lost)
+def digitise(lanes: np.ndarray) -> np.ndarray:
+    """The `chips` of a capture, from complex64 `lanes` [frame, lane, chip], where a unit pulse reads 1."""
+    return _convert(np.ascontiguousarray(lanes).view(np.float32).ravel()).reshape(*lanes.shape, 2)
 
 
 @kernel

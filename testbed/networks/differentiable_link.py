@@ -76,7 +76,7 @@ class ClassicalAir(torch.nn.Module):
         lanes = np.zeros(size, np.complex64)
         lanes[:, 1:, lag * shape.chips_per_step :] = fading.noise.transpose(1, 2, 0)
         add_echoes(lanes, pulses, np.pad(fading.taps, ((0, 0), (0, 0), (0, 1), (0, 0))))  # No wake-up signal.
-        chips, equaliser = digitise(lanes, frames < 0).chips, ClassicalEqualiser(model)
+        chips, equaliser = digitise(lanes), ClassicalEqualiser(model)
         heard = equaliser.decoder_inputs(
             chips, equaliser.rake(chips, frames, 0 * frames + lag), spikes.shape[1]
         )

@@ -170,8 +170,10 @@ def hyper_shapes(shape: Architecture, gains: int) -> dict[str, tuple[int, int]]:
     return {"estimator": (shape.pilot_values, shape.finger_values)} | matrices
 
 
-def load_model(name: str | Path) -> Model:
-    """A shipped model by its name, or a model file."""
+def load_model(name: str | Path | Model) -> Model:
+    """A shipped model by its name, a model file, or a model that is already loaded."""
+    if isinstance(name, Model):
+        return name
     path = SHIPPED.get(str(name), Path(name))
     try:
         with path.open("rb") as file:

@@ -9,8 +9,9 @@ from drivers.loopback import LoopbackRadio
 from testbed.kernels import threaded_map
 from testbed.link.channel import Channel
 from testbed.link.signals import SILENT, Pulses
+from testbed.path import SimRadio
 from testbed.settings import ChannelSettings
-from testbed.sim import SimRadio
+from tests import links
 
 
 def random_pulses(frames, steps=60):
@@ -20,7 +21,9 @@ def random_pulses(frames, steps=60):
 
 
 def exchange(pulses, seed=1, radio=LoopbackRadio, **channel):
-    return radio(Channel(ChannelSettings(**channel), 2, 11)).exchange(pulses, np.random.default_rng(seed))
+    return links.exchange(
+        radio(), pulses, Channel(ChannelSettings(**channel), 2, 11), np.random.default_rng(seed)
+    )
 
 
 @pytest.mark.parametrize(
@@ -51,10 +54,10 @@ def test_the_capture_comes_from_the_samples(monkeypatch):
 
 
 def test_results_depend_only_on_the_arguments():
-    radio, pulses = LoopbackRadio(Channel(ChannelSettings(), 2, 11)), random_pulses(70)
+    radio, pulses = LoopbackRadio(), random_pulses(70)
 
     def chips(seed):
-        return radio.exchange(pulses, np.random.default_rng(seed)).chips.tobytes()
+        return exchange(pulses, seed, lambda: radio).chips.tobytes()
 
     alone = [chips(seed) for seed in range(3)]
     assert len(set(alone)) == 3
@@ -73,5 +76,5 @@ def test_a_full_batch_takes_little_memory():
 
 
 def test_it_says_that_there_is_no_hardware():
-    description = LoopbackRadio(Channel(ChannelSettings(), 2, 11)).describe()
+    description = LoopbackRadio().describe()
     assert "no radio hardware" in json.loads(json.dumps(description))["carrier"]

@@ -29,6 +29,7 @@ from testbed.networks.settings import Architecture
 from testbed.settings import ChannelSettings, LinkSettings
 from tests.drivers.air import random_lanes, residual_db
 from tests.drivers.benches import emulated, is_silent, linked
+from tests.links import exchange
 from tests.waiting import eventually
 
 pytestmark = pytest.mark.libiio
@@ -69,16 +70,15 @@ def test_two_units_50_ppm_apart_leave_a_residual_under_30_db(ppm, frames):
 
 
 def test_the_markers_tell_the_wake_up_detector_nothing():
-    shape, settings = Architecture(), LinkSettings()
+    shape, settings = Architecture(), LinkSettings(name="paper")
     chips = np.full((20, 60, 11), SILENT, np.int16)
     for frame in range(10):
         chips[frame, 5 * frame : 5 * frame + settings.wake_steps, -1] = wake_code(shape, settings)
     with emulated(2) as servers, linked(servers) as link:
-        radio = SampledRadio(
-            Channel(ChannelSettings(name="none", add_noise=False), 2, 11), link, keep_iq=True
-        )
-        capture = radio.exchange(Pulses(chips, 32, 2), np.random.default_rng(0))
-    trace = wake_trace(capture.chips, shape, settings)
+        flat = ChannelSettings(name="none", add_noise=False)
+        radio = SampledRadio(flat, link, keep_iq=True)
+        capture = exchange(radio, Pulses(chips, 32, 2), Channel(flat, 2, 11), np.random.default_rng(0))
+    trace = wake_trace(capture.chips[:, 0], shape, settings)
     assert capture.chips.shape[2] == 60 * 32
     assert np.array_equal(np.diff(trace[:10].argmax(axis=1)), [5] * 9)
     assert trace[:10].max(axis=1) == pytest.approx(1, abs=0.1)
@@ -276,7 +276,7 @@ def test_tracking_loops_that_another_program_stopped_are_started_and_recorded():
         server.unit.values |= dict.fromkeys(loops, 0)
         with linked([server]) as link:
             assert all(server.unit.values[loop] for loop in loops)
-            channel = Channel(ChannelSettings(), 2, 11)
+            channel = ChannelSettings()
             now = SampledRadio(channel, link).describe()
             assert all(now[f"rx_{loop}_tracking"] is True for loop in loops)
             format_1 = {key: value for key, value in now.items() if "tracking" not in key}

@@ -12,9 +12,10 @@ from drivers.sampled import SampledRadio
 from drivers.sides import TransportFault
 from testbed.errors import BenchError
 from testbed.link.channel import Channel
+from testbed.path import SimRadio
 from testbed.settings import ChannelSettings
-from testbed.sim import SimRadio
 from tests.drivers.test_loopback import random_pulses
+from tests.links import exchange
 
 CHANNEL = Channel(ChannelSettings(), 2, 11)
 
@@ -45,11 +46,11 @@ def overflow(samples):
 
 
 def radio_on(wire, channel=CHANNEL, **options):
-    return SampledRadio(channel, BurstLink(wire, wire, resends=2), **options)
+    return SampledRadio(channel.settings, BurstLink(wire, wire, resends=2), **options)
 
 
 def send(radio, frames=20):
-    return radio.exchange(random_pulses(frames), np.random.default_rng(1))
+    return exchange(radio, random_pulses(frames), CHANNEL, np.random.default_rng(1))
 
 
 def test_a_resent_burst_meets_the_same_fading_and_is_noted():
@@ -57,7 +58,7 @@ def test_a_resent_burst_meets_the_same_fading_and_is_noted():
     radio = radio_on(wire, note=notes.append)
     wire.mishaps = [overflow, overflow]
     heard = send(radio, 70)
-    assert np.abs(heard.chips.astype(int) - send(SimRadio(CHANNEL), 70).chips).max() <= 4
+    assert np.abs(heard.chips.astype(int) - send(SimRadio(), 70).chips).max() <= 4
     assert [(note.cause, note.attempt, note.frames) for note in notes] == [
         ("overflow", 1, 66),
         ("overflow", 2, 66),
@@ -116,7 +117,7 @@ def test_the_gain_is_frozen_for_the_same_bench_only():
     earlier = radio_on(Wire(0.5)).describe()
     faded = radio_on(Wire(0.4), earlier=earlier)
     assert faded.describe() == earlier | {"gain_change_db": -1.9}
-    assert send(faded).chips.std() / send(SimRadio(CHANNEL)).chips.std() == pytest.approx(0.8, abs=0.01)
+    assert send(faded).chips.std() / send(SimRadio()).chips.std() == pytest.approx(0.8, abs=0.01)
     assert radio_on(Wire(0.4, serial="2"), earlier=earlier).describe()["path_gain"] == pytest.approx(
         0.4, rel=0.01
     )

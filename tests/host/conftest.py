@@ -9,7 +9,8 @@ import pytest
 import host
 from tests.recordings import write_part
 
-QUICK = {"radio": "sim", "npu": "native", "samples": 600, "twin_samples": 250}
+ONE_PROMISE = {"each_class": False, "margin_db": 0, "phantoms": False}
+QUICK = {"radio": "sim", "npu": "native", "samples": 600, "twin_samples": 250, "promise": ONE_PROMISE}
 TESTBED = str(Path(sys.executable).with_name("testbed"))
 
 
@@ -24,7 +25,7 @@ def strict_json(text):
 
 
 def timeless(certificate):
-    return certificate.model_dump(exclude={"seconds"})
+    return certificate.model_dump(exclude={"seconds", "date"})
 
 
 @pytest.fixture(scope="session")

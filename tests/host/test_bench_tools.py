@@ -190,7 +190,7 @@ def test_exported_samples_are_valid_sigmf_and_hold_the_frames_where_they_say(rad
     for marker in markers:
         assert 280 < marker["time"] - by_frame[marker["slot"]]["core:sample_start"] < 290
     heard = recover(samples, layout, markers["batch"][0], run.radio().get("path_gain", 1.0))
-    assert np.array_equal(digitise(heard.lanes, heard.lost).chips, stored["chips"][:66])
+    assert np.array_equal(digitise(heard.lanes), stored["chips"][:66])
     with pytest.raises(InputError, match="never overwritten"):
         host.export_sigmf(result.run, written.meta)
 

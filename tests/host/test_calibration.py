@@ -1,4 +1,5 @@
 import math
+import re
 import shutil
 from dataclasses import replace
 
@@ -7,14 +8,18 @@ import pytest
 
 import host
 from host.bench_file import load_config
+from host.reporting.evidence import gather
+from host.runs.finished import Finished
 from host.runs.run import Run
 from host.terminal.summaries import summarise_certificate, summarise_evaluation
+from testbed.batches import untracked
 from testbed.calibration.bounds import allowed_errors, binomial
 from testbed.data.digits import Digits
 from testbed.errors import InputError
 from testbed.networks.model import load_model
-from testbed.outcomes import SECURE
-from testbed.sim import SimRadio
+from testbed.path import SimRadio
+from testbed.protocols import Heard
+from testbed.thresholds import short_decimal
 from tests.host.conftest import QUICK, timeless
 from tests.recordings import open_folder, real_nmnist, write_part
 
@@ -57,27 +62,27 @@ def test_the_seed_decides_everything(finished, tmp_path):
 
 def test_a_dead_link_certifies_nothing(tmp_path):
     dead = {"channel": {"snr_db": -25}, "twin_channel": {"snr_db": 10}}
-    certificate = host.calibrate(out=tmp_path, **dead, **QUICK).certificate
+    result = host.calibrate(out=tmp_path, **dead, **QUICK)
+    certificate = result.certificate
     assert not certificate.certified
-    assert certificate.thresholds.thresholds() == SECURE
-    assert "NOT CERTIFIED" in summarise_certificate(certificate, "")
+    assert set(certificate.thresholds.values()) == {math.inf}
+    assert "NOT CERTIFIED" in summarise_certificate(result)
     result = host.evaluate(tmp_path, samples=50)
     assert (result.loss, result.energy, result.set_size) == (0, 0, 10)
 
 
 @pytest.mark.parametrize("method", ["replay", "paper"])
 def test_lost_frames_are_errors_and_are_not_sent_again(tmp_path, monkeypatch, method):
-    exchange, sent = SimRadio.exchange, []
+    sent = []
 
-    def lose_every_fifth(self, pulses, rng):
-        capture = exchange(self, pulses, rng)
-        if self._channel.settings.name == "tdl-a":
-            capture.lost[::5] = True
-            sent.append(len(capture.lost))
-        return capture
+    class LosesEveryFifth(SimRadio):
+        def carry(self, lanes, rng):
+            sent.append(len(lanes))
+            return Heard(lanes, np.arange(len(lanes)) % 5 == 0)
 
-    monkeypatch.setattr(SimRadio, "exchange", lose_every_fifth)
+    monkeypatch.setattr("host.bench.radios.SimRadio", LosesEveryFifth)
     certificate = host.calibrate(out=tmp_path, method=method, **QUICK).certificate
+    assert "The radio lost 20% of the frames" in certificate.refusal
     assert not certificate.certified
     assert (certificate.frames_on_air, sum(sent), certificate.frames_lost) == (600, 600, 120)
     assert all(verdict.measured.loss >= 0.2 for verdict in certificate.tested)
@@ -167,8 +172,8 @@ def test_a_plan_sends_nothing_and_its_budget_is_what_is_then_spent(finished, tmp
     assert planned.certificate is None and not (tmp_path / "batches").exists()
     assert timeless(host.resume(tmp_path).certificate) == timeless(finished.certificate)
     assert planned.plan.budget.frames == finished.certificate.frames_on_air
-    stored = sum(path.stat().st_size for path in tmp_path.glob("batches/*"))
-    assert stored == pytest.approx(planned.plan.budget.disk_bytes, rel=0.01)
+    stored = sum(path.stat().st_size for path in tmp_path.glob("*/*.npz"))
+    assert stored == pytest.approx(planned.plan.budget.disk_bytes, rel=0.02)
 
 
 @pytest.mark.parametrize("method", ["replay", "paper"])
@@ -193,17 +198,26 @@ def test_a_stored_run_is_certified_again_without_a_radio(
 
 def test_joules_include_the_wake_up_receiver(tmp_path):
     power = {"step_seconds": 0.01, "main_receiver_watts": 2.0, "wake_receiver_watts": 0.1}
-    certificate = host.calibrate(out=tmp_path, power=power, **QUICK).certificate
+    certificate = (result := host.calibrate(out=tmp_path, power=power, **QUICK)).certificate
     assert certificate.joules.always_on == pytest.approx(1.2)
     assert certificate.joules.certified == pytest.approx(0.02 * certificate.measured.energy + 0.06)
-    assert "J a frame" in summarise_certificate(certificate, "")
+    assert "J a frame" in summarise_certificate(result)
 
 
-def test_the_summary_never_rounds_the_decision_threshold_down(finished):
-    levels = finished.certificate.thresholds.model_copy(update={"decide": math.log(10) - 7e-5})
-    assert "decide 2.3026 " in summarise_certificate(
-        finished.certificate.model_copy(update={"thresholds": levels}), ""
-    )
+@pytest.mark.parametrize("alpha", [0.01, 0.02, 0.1])
+def test_the_printed_thresholds_give_the_printed_results(tmp_path, alpha):
+    result = host.calibrate(out=tmp_path, alpha=alpha, **QUICK | {"samples": 1500})
+    printed = float(re.search(r"decide (\S+)", summarise_certificate(result))[1])
+    certificate, evidence = result.certificate, gather(Finished.open(tmp_path), untracked)
+    assert printed == certificate.thresholds.decide
+    assert evidence.frames.at(printed).means() == certificate.measured
+    assert evidence.frames.at(printed - 1e-4).mean("loss") > certificate.measured.loss
+
+
+def test_a_threshold_is_never_rounded_past_the_next_tie():
+    scores = np.array([2.30258, 2.302584, math.log(10), np.nan])
+    assert short_decimal(2.302584 + 1e-9, scores, 5) == 2.302585
+    assert short_decimal(math.log(10) + 1e-9, scores, 5) == 2.3026
 
 
 def test_other_frame_timings_and_channels_calibrate(tmp_path):

@@ -24,7 +24,7 @@ def test_an_endless_watch_stops_with_status_4_soon_after_the_snr_falls(finished)
     state = strict_json(result.stdout)
     assert result.exit_code == 4 and 300 < state["alarm_frame"] <= state["frames"] == 550
     assert f"DRIFT ALARM at frame {state['alarm_frame']}." in result.stderr
-    assert not state["certified_link"] and "for -5 dB SNR" in state["link"]
+    assert not state["certified_link"] and "weakened by 15 dB" in state["link"]
 
 
 def test_adapting_returns_the_loss_to_alpha_and_still_raises_the_alarm(finished):
@@ -52,7 +52,7 @@ def test_ctrl_c_prints_the_result_so_far(finished, monkeypatch):
         ("--snr-drop 6", "Say when"),
         ("--snr-drop -6 --frames 10", "above 0"),
         ("--snr-drop nan --frames 10", "above 0"),
-        ("--snr-drop 60 --frames 10", "snr_db should be"),
+        ("--snr-drop 600 --frames 10", "at most 100"),
         ("--snr-drop 6 --frames 10 --drop-after 10", "below --frames"),
         ("--drop-after 5", "by how much"),
     ],

@@ -11,10 +11,18 @@ from drivers.virtual_pluto.faults import FAULTS
 from host.runs.run import Run
 from testbed.errors import BenchError, InputError
 from tests.drivers.benches import emulated, is_silent
+from tests.host.conftest import ONE_PROMISE
 
 pytestmark = pytest.mark.libiio
 
-SMALL = {"npu": "native", "samples": 400, "twin_samples": 100, "alpha": 0.2, "shortlist": 3}
+SMALL = {
+    "npu": "native",
+    "samples": 400,
+    "twin_samples": 100,
+    "alpha": 0.2,
+    "shortlist": 3,
+    "promise": ONE_PROMISE,
+}
 # What each fault must leave in the run's log, if the calibration is to go on.
 RESENT = {"old-buffer": "stale", "overflow": "overflow", "underflow": "underflow", "disconnect": "disconnect"}
 HARMLESS = ["dds-tone", "lo-leak", "carrier-offset"]

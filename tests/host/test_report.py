@@ -19,7 +19,8 @@ from host.reporting.charts import Chart
 from host.reporting.page import emulation_note
 from host.runs.run import Run
 from testbed.errors import InputError
-from testbed.sim import SimRadio
+from testbed.path import SimRadio
+from testbed.protocols import Heard
 from tests.host.conftest import QUICK, strict_json
 
 FIGURES = ["pareto", "twin_against_air", "timeline", "wake_ups", "set_sizes", "coverage", "reliability"]
@@ -60,7 +61,7 @@ def test_a_calibration_writes_a_report_that_needs_nothing_else(finished):
     page, energy = Page(finished.run / "report.html"), finished.certificate.measured.energy
     assert f"at least 90% of frames, with 95% confidence. {1 - energy / 60:.1%} saved" in page.text
     assert page.figures == FIGURES and not page.tags & {"script", "link"}
-    allowed = int(re.search(r"pass mark is (\d+) errors in 600", page.text)[1])
+    allowed = int(re.search(r"promise on loss is (\d+) errors in 600", page.text)[1])
     assert binom.cdf(allowed, 600, 0.1) <= 0.05 / 8 < binom.cdf(allowed + 1, 600, 0.1)
     for link in page.links:
         kind, picture = link.split(",")
@@ -74,7 +75,7 @@ def test_a_moved_run_gives_the_same_report_and_tables_that_match_its_certificate
 ):
     result, figures = request.getfixturevalue(fixture), tmp_path / "figures"
     moved = shutil.copytree(result.run, tmp_path / "moved", ignore=shutil.ignore_patterns("*.html"))
-    monkeypatch.delattr(SimRadio, "exchange")
+    monkeypatch.delattr(SimRadio, "carry")
     monkeypatch.delattr("testbed.data.digits.Digits.__init__")
     arguments = ["report", str(moved), "--figures", str(figures), "--format", kind, "--json"]
     assert len(strict_json(CliRunner().invoke(main, arguments).stdout)["figures"]) == 2 * len(FIGURES)
@@ -94,10 +95,13 @@ def test_a_moved_run_gives_the_same_report_and_tables_that_match_its_certificate
     )
     both = table(figures, "twin_against_air")
     assert column(both, "energy_air").tolist() == [verdict.measured.energy for verdict in certificate.tested]
-    assert np.all(column(both, "loss_air") <= [verdict.measured.loss for verdict in certificate.tested])
-    twin = Run(moved).read_arrays("twin.npz")
-    place = tuple(twin[name] == float(chosen[name]) for name in ("sense", "wake", "stop"))
-    assert column(both, "energy_twin")[int(chosen["candidate"]) - 1] == twin["energy"][place].item()
+    for name in ("loss", "set_size"):
+        assert column(both, f"{name}_air").tolist() == [
+            getattr(own.measured, name) for own in certificate.tested
+        ]
+    twin = Run(moved).twin()
+    energy = twin.energy[twin.grid.place(certificate.thresholds)].item()
+    assert column(both, "energy_twin")[int(chosen["candidate"]) - 1] == energy
 
 
 def test_a_second_certificate_has_a_report_of_its_own(finished, run):
@@ -108,12 +112,7 @@ def test_a_second_certificate_has_a_report_of_its_own(finished, run):
 
 
 def test_a_run_that_certified_nothing_promises_nothing_and_names_stay_text(tmp_path, monkeypatch):
-    def lose_all(radio, pulses, rng, exchange=SimRadio.exchange):
-        capture = exchange(radio, pulses, rng)
-        capture.lost[:] = True
-        return capture
-
-    monkeypatch.setattr(SimRadio, "exchange", lose_all)
+    monkeypatch.setattr(SimRadio, "carry", lambda radio, lanes, rng: Heard(lanes, np.ones(len(lanes), bool)))
     channel = tmp_path / "<script>$x^{$&amp;.npz"
     np.savez(channel, a=np.ones((1, 1)), tau=np.zeros((1, 1)))
     settings = QUICK | {"samples": 100, "twin_samples": 50, "channel": channel, "twin_channel": channel}
@@ -155,12 +154,11 @@ def test_a_failure_to_draw_loses_no_certificate(finished, run, monkeypatch, capl
     ("name", "harm", "message"),
     [
         ("certificate.json", None, "incomplete: it has no certificate yet"),
-        ("batches/000-00002.npz", None, "is missing, so the run is incomplete"),
         ("twin.npz", None, "is missing, so the run is incomplete"),
         ("bench.json", b"", "bench.json is damaged"),
         ("twin.npz", b"PK", "twin.npz is damaged"),
         ("twin.npz", b"PK\5\6" + bytes(18), "twin.npz is damaged"),
-        ("batches/000-00000.npz", b"", "00000.npz is damaged"),
+        ("tables/000.npz", b"", "000.npz is damaged"),
         ("certificate.json", b"[]", "certificate.json is damaged"),
         ("certificate.json", lambda fields: fields.update(alpha=0.01), "certificate.json is damaged"),
         (
@@ -173,8 +171,8 @@ def test_a_failure_to_draw_loses_no_certificate(finished, run, monkeypatch, capl
             lambda fields: fields["measured"].update(energy=1),
             "certificate.json is damaged",
         ),
-        ("certificate.json", lambda fields: fields.update(format=2), "from a newer testbed"),
-        ("request.json", lambda fields: fields.update(format=2, config=[]), "from a newer testbed"),
+        ("certificate.json", lambda fields: fields.update(format=3), "from a newer testbed"),
+        ("request.json", lambda fields: fields.update(format=3, config=[]), "from a newer testbed"),
     ],
 )
 def test_a_run_is_called_incomplete_damaged_or_newer(finished, run, name, harm, message):

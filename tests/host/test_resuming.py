@@ -13,6 +13,7 @@ import pytest
 
 import host
 from host.runs.run import Run
+from host.tables import dotted
 from testbed.errors import InputError
 from testbed.networks.model import load_model
 from tests.host.conftest import QUICK, run_testbed, timeless
@@ -34,7 +35,7 @@ main()
 @pytest.fixture
 def quick_bench(tmp_path):
     (tmp_path / "quick.toml").write_text(
-        "".join(f"{key} = {json.dumps(value)}\n" for key, value in QUICK.items())
+        "".join(f"{key} = {json.dumps(value)}\n" for key, value in dotted(QUICK))
     )
     return tmp_path / "quick.toml"
 
@@ -44,6 +45,7 @@ def stamps(run):
 
 
 def unfinished(run, *batches):
+    shutil.rmtree(run / "tables")
     for name in ("certificate.json", *batches):
         (run / name).unlink()
     return run
@@ -121,6 +123,7 @@ def test_one_batch_cannot_stand_in_for_another(run):
 
 
 def test_nothing_is_sent_again_once_the_outcomes_have_been_seen(run):
+    shutil.rmtree(run / "tables")
     (run / "batches/000-00001.npz").unlink()
     with pytest.raises(InputError, match=r"000-00001.npz is missing"):
         host.resume(run, gamma=5)
@@ -223,7 +226,8 @@ def test_a_run_on_loihi_is_never_decoded_or_finished_by_another_npu(run):
     bench = json.loads((run / "bench.json").read_text())
     (run / "bench.json").write_text(json.dumps(bench | {"npu": "loihi"}))
     with pytest.raises(InputError, match="Loihi needs Intel's"):
-        host.resume(run, gamma=3)
+        host.resume(unfinished(run))
+    (run / "batches/000-00001.npz").unlink()
     with pytest.raises(InputError, match="began on loihi, and native"):
-        host.resume(unfinished(run, "batches/000-00001.npz"))
+        host.resume(run)
     assert not (run / "batches/000-00001.npz").exists()

@@ -16,18 +16,15 @@ from host.bench.npus import choose_npu
 from host.nodes.local import lava_installed, local_npu
 from testbed.data.digits import Digits
 from testbed.errors import InputError
-from testbed.link.channel import link_channel
-from testbed.link.gating import WAKE_UPS
 from testbed.networks.engine import Engine
 from testbed.networks.graph import INPUT, Layer, Network, Neurons, Synapses
 from testbed.networks.loihi_fit import LoihiSettings
 from testbed.networks.model import load_model
 from testbed.networks.probe import Probe
-from testbed.outcomes import Thresholds
-from testbed.pipeline import Pipeline
-from testbed.settings import ChannelSettings, LinkSettings
-from testbed.sim import SimRadio
+from testbed.settings import LinkSettings
+from testbed.table import WAKE_UPS
 from tests.lava_models.cases import CASES, case
+from tests.links import pipeline_of, setting, transmit
 from tests.random_graphs import random_graph_case
 
 pytestmark = pytest.mark.skipif(not lava_installed(), reason="needs Lava")
@@ -74,15 +71,14 @@ def test_a_layer_too_large_to_list_is_named():
 
 def test_the_shipped_model_on_100_recordings_with_late_wake_ups():
     model, digits, rng = load_model("nmnist"), Digits("Test"), np.random.default_rng(0)
-    events = digits.read(rng.choice(len(digits.labels), 100, replace=False))
-    radio = SimRadio(link_channel(ChannelSettings(), model.shape))
+    indices = rng.choice(len(digits.labels), 100, replace=False)
     with local_npu(model, "lava-stock") as stock:
         probe = Probe(model, stock)
-        pipeline = Pipeline(model, LinkSettings(), probe)
-        sent = pipeline.transmit(events, np.array([4.0]), radio, rng)
-        (outcomes,) = pipeline.replay(sent, [Thresholds(sense=4.0, wake=0.4)])
+        pipeline = pipeline_of(model, LinkSettings(name="paper"), probe)
+        sent, rows = transmit(pipeline, digits, indices, [setting(4, 0.4)], rng)
+        (table,) = pipeline.replay(sent, rows, [setting(4, 0.4)])
     assert len(set(sent.starts)) > 10
-    assert (outcomes.wake_ups == WAKE_UPS.index("late")).sum() >= 3
+    assert (table["wake_ups"] == WAKE_UPS.index("late")).sum() >= 3
     assert min(probe.activity.spikes.values()) > 1_000
     assert probe.mismatches == 0
 

@@ -3,11 +3,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.io import savemat
 from scipy.stats import kstest
 
 from testbed.errors import InputError
 from testbed.link.air import complex_noise, propagate
 from testbed.link.channel import Channel
+from testbed.link.channel_file import read_links
 from testbed.link.signals import SILENT, Pulses
 from testbed.settings import ChannelSettings
 
@@ -71,7 +73,8 @@ def test_a_one_antenna_file_serves_every_pair_without_path_loss_or_unused_slots(
         ({"a": np.ones((1, 1, 1, 2))}, "tau"),
         ({"a": np.ones((1, 1, 1, 2)), "tau": np.zeros((1, 3))}, r"`tau` \(1, 3\)"),
         ({"a": np.ones((1, 2, 4, 1)), "tau": np.zeros((1, 1))}, "4 transmit antennas"),
-        ({"a": [[1], [0]], "tau": [[0], [0]]}, "Link 1"),
+        ({"a": [[1], [0], [0]], "tau": [[0], [0], [0]]}, "Most links"),
+        ({"a": [[1, 1]], "tau": [[-1, 5]]}, "a delay or an unused slot"),
         ({"a": [[np.nan]], "tau": [[0]]}, "NaN"),
         ({"a": [[1, 1]], "tau": [[0, 100]]}, "delays are in seconds"),
     ],
@@ -80,6 +83,50 @@ def test_a_bad_file_is_explained(tmp_path, arrays, message):
     np.savez(tmp_path / "bad.npz", **arrays)
     with pytest.raises(InputError, match=message):
         draw(tmp_path / "bad.npz", 1, rx=2, tx=11, chip_seconds=1e-9)
+
+
+def test_a_path_before_the_peak_is_kept(tmp_path):
+    np.savez(tmp_path / "room.npz", a=[[0.5, 1, 0.25]] * 2, tau=[[-1e-8, 0, 1e-8]] * 2)
+    assert draw(tmp_path / "room.npz", 1).ravel() == pytest.approx([0.44, 0.87, 0.22], abs=0.005)
+
+
+def test_links_keep_their_relative_power_and_every_path_unless_scaled(tmp_path):
+    np.savez(
+        file := tmp_path / "room.npz", a=np.outer([0, 1e-3, 5, 5, 50], np.ones(9)), tau=np.arange(9) * 1e-8
+    )
+
+    def powers(**settings):
+        taps = draw(file, 200, **settings)
+        assert taps.shape[-1] == 9
+        return np.unique((np.abs(taps) ** 2).sum(axis=3).astype(np.float16, copy=False)).tolist()
+
+    assert powers() == pytest.approx([0, 4e-8, 1, 100], rel=1e-3, abs=3e-8)
+    assert powers(scale_links=True) == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("name", "a", "tau"),
+    [
+        ("sionna1.npz", (2, 1, 1, 1, 3, 1), (2, 1, 3)),
+        ("sionna0.npz", (1, 2, 1, 1, 1, 3, 1), (1, 2, 1, 3)),
+        ("arrays.npz", (2, 1, 1, 1, 3, 1), (2, 1, 1, 1, 3)),
+        ("row.npz", (2, 3), (3,)),
+        ("row.mat", (2, 3), (1, 3)),
+        ("column.mat", (2, 1, 1, 3), (3, 1)),
+    ],
+)
+def test_two_links_are_read_as_others_save_them(tmp_path, name, a, tau):
+    gains, delays = np.array([[1, 0.5j, 0.25], [2, 3, 4]]), np.array([0, 1e-8, 2e-8])
+    arrays = {"a": gains.reshape(a), "tau": np.resize(delays, tau)}
+    savemat(tmp_path / name, arrays) if name.endswith("mat") else np.savez(tmp_path / name, **arrays)
+    links = read_links(tmp_path / name)
+    assert np.array_equal(links.gains, gains[:, None, None]) and np.array_equal(links.delays, [delays] * 2)
+
+
+def test_one_link_in_matlabs_columns_is_not_read_as_many(tmp_path):
+    savemat(tmp_path / "one.mat", {"a": [[1], [0.5]], "tau": [[0], [1e-8]]})
+    with pytest.raises(InputError, match="save them as rows"):
+        read_links(tmp_path / "one.mat")
 
 
 def test_noise_is_white_and_gaussian():

@@ -7,7 +7,7 @@ from scipy.stats import binom, gamma
 from testbed.data.events import Events
 from testbed.errors import InputError
 from testbed.link.channel import link_channel
-from testbed.link.gating import NOT_FOUND, WAKE_UPS, gate, judge_wake_ups
+from testbed.link.gating import gate, judge_wake_ups
 from testbed.link.pilots import pilot_trace
 from testbed.link.sensing import cusum, observe, start_steps
 from testbed.link.signals import SILENT
@@ -15,11 +15,14 @@ from testbed.link.wake_up import wake_trace
 from testbed.link.waveform import modulate, wake_code
 from testbed.networks.model import load_model
 from testbed.networks.settings import Architecture
+from testbed.parts import NOT_FOUND
+from testbed.path import SimRadio
 from testbed.settings import ChannelSettings, LinkSettings
-from testbed.sim import SimRadio
+from testbed.table import WAKE_UPS
+from tests.links import exchange
 
 SHAPE, HOPS = Architecture(), load_model("nmnist").hops
-PAPER, SLEEPER = LinkSettings(), LinkSettings(wake_steps=6, combine_paths=True, sleep_again=True)
+PAPER, SLEEPER = LinkSettings(name="paper"), LinkSettings(name="ideal")
 
 
 def pulses(starts, link, spiking=False):
@@ -28,8 +31,8 @@ def pulses(starts, link, spiking=False):
 
 
 def heard(starts, link, **channel):
-    radio = SimRadio(link_channel(ChannelSettings(**channel), SHAPE))
-    return radio.exchange(pulses(starts, link), np.random.default_rng(0)).chips
+    fading = link_channel(ChannelSettings(**channel), SHAPE)
+    return exchange(SimRadio(), pulses(starts, link), fading, np.random.default_rng(0)).chips
 
 
 def repeated(frames, pixels, times):
@@ -80,14 +83,14 @@ def test_cusum_false_alarms_are_binomial_tails(threshold):
     ("link", "threshold"), [(PAPER, 0.3), (PAPER, 0.5), (SLEEPER, 0.35), (SLEEPER, 0.45)]
 )
 def test_wake_up_false_alarms_have_their_closed_form(link, threshold):
-    alarms = wake_trace(heard([60] * 1000, link), SHAPE, link)[:, link.wake_steps :] >= threshold
+    alarms = wake_trace(heard([60] * 1000, link)[:, 0], SHAPE, link)[:, link.wake_steps :] >= threshold
     rate = gamma.sf(threshold**2, 6 if link.combine_paths else 1, scale=0.1 / link.wake_steps)
     assert alarms.mean() == pytest.approx(rate, abs=4 * np.sqrt(rate / alarms.size) + 0.02 * rate)
 
 
 @pytest.mark.parametrize("link", [PAPER, SLEEPER])
 def test_a_unit_path_reads_one_at_the_last_pulse_and_little_before(link):
-    trace = wake_trace(heard([10], link, name="none", snr_db=100), SHAPE, link)[0]
+    trace = wake_trace(heard([10], link, name="none", snr_db=100)[:, 0], SHAPE, link)[0]
     assert trace[9 + link.wake_steps] == 1 and not trace[:10].any()
     assert np.sort(trace)[-2] <= (0 if link is PAPER else 1 / 6)
 
@@ -95,9 +98,9 @@ def test_a_unit_path_reads_one_at_the_last_pulse_and_little_before(link):
 def test_a_receiver_hears_at_most_half_of_another_address():
     links = [SLEEPER.model_copy(update={"wake_address": address}) for address in range(5)]
     for sender, receiver in itertools.permutations(links, 2):
-        assert wake_trace(heard([10], sender, name="none", snr_db=100), SHAPE, receiver).max() <= 0.5
+        assert wake_trace(heard([10], sender, name="none", snr_db=100)[:, 0], SHAPE, receiver).max() <= 0.5
     with pytest.raises(InputError, match="addresses"):
-        wake_code(SHAPE, LinkSettings(wake_address=200))
+        wake_code(SHAPE, LinkSettings(name="paper", wake_address=200))
 
 
 def test_pilots_read_one_where_they_are_and_nothing_elsewhere():
@@ -108,8 +111,8 @@ def test_pilots_read_one_where_they_are_and_nothing_elsewhere():
 def test_a_receiver_that_may_stop_early_cannot_wait_for_better_pilots():
     wake, pilots = np.ones((1, 60)), np.zeros((1, 60))
     pilots[0, [9, 15]] = 0.5, 1
-    links = LinkSettings(), LinkSettings(stop_early=True)
-    assert [gate(wake, pilots, np.array([0.5]), 2, link).pilots.item() for link in links] == [15, 9]
+    links = PAPER, LinkSettings(name="paper", stop_early=True)
+    assert [gate(wake > 0, pilots, 2, link).found.item() for link in links] == [15, 9]
 
 
 def test_a_frame_is_wake_up_guard_pilots_and_data_cut_at_its_end():
@@ -135,8 +138,8 @@ def test_a_frame_is_wake_up_guard_pilots_and_data_cut_at_its_end():
     ],
 )
 def test_gating_of_a_frame_sensed_at_step_10(sleeps, firings, pilots, idle, verdict):
-    link, wake, found = LinkSettings(sleep_again=sleeps), np.zeros((1, 60)), np.zeros((1, 60))
+    link, wake, found = LinkSettings(name="paper", sleep_again=sleeps), np.zeros((1, 60)), np.zeros((1, 60))
     wake[0, firings], found[0, 15] = 0.5, 1
-    gated = gate(wake, found, np.array([0.5]), 2, link)
-    assert (gated.pilots.item(), gated.idle.item()) == (pilots, idle)
-    assert WAKE_UPS[judge_wake_ups(np.array([10]), gated.fired[0], gated.pilots[0], link).item()] == verdict
+    gated = gate(wake > 0, found, 2, link)
+    assert (gated.found.item(), gated.idle.item()) == (pilots, idle)
+    assert WAKE_UPS[judge_wake_ups(np.array([10]), gated.fired, gated.found, link).item()] == verdict

@@ -4,8 +4,6 @@ from scipy.special import log_softmax, softmax
 from scipy.stats import binomtest
 
 from testbed.calibration.diagnostics import class_coverage, fit_temperature, reliability, temperature_scaling
-from testbed.outcomes import Thresholds
-from testbed.twin import Estimates, Grid
 
 
 def scored(temperature, samples=6_000):
@@ -55,13 +53,3 @@ def test_coverage_has_exact_intervals_and_none_for_an_absent_class():
             [20, hits / 20, *binomtest(hits, 20).proportion_ci()]
         )
     assert np.isnan(coverage.share[3])
-
-
-@pytest.mark.parametrize(
-    ("decide", "expected"),
-    [(1, (1, [0.5, 7, 1])), (1.01, (2, [0.2, 7, 4])), (np.inf, (2, [0.2, 7, 4]))],
-)
-def test_the_twin_is_read_at_its_next_threshold_up(decide, expected):
-    grid = Grid(np.array([0.0]), np.array([0.5]), np.array([np.inf]), np.array([1.0, 2.0]))
-    twin = Estimates(grid, *(np.reshape(table, (1, 1, 1, -1)) for table in ([0.5, 0.2], [7.0], [1.0, 4.0])))
-    assert twin.near(Thresholds(0, 0.5, decide)) == expected

@@ -125,7 +125,7 @@ def test_training_computes_what_the_link_does(make):
     channel = link_channel(ChannelSettings(paths=shape.fingers, add_noise=False), shape)
     echoes = propagate(pulses, channel, np.random.default_rng(9))
     noise = complex_noise(echoes.shape, 0.1, rng)
-    chips, equaliser = digitise(echoes + noise, frames < 0).chips, equaliser_of(model)
+    chips, equaliser = digitise(echoes + noise), equaliser_of(model)
     inputs, gains = equaliser.decoder_inputs(
         chips, equaliser.rake(chips, frames, 0 * frames + pilot_lag(link)), steps
     )

@@ -16,6 +16,7 @@ from testbed.networks.initial import initial_model
 from testbed.networks.model import Model
 from testbed.networks.settings import Architecture
 from testbed.settings import ChannelSettings, LinkSettings
+from tests.links import exchange
 
 LINK = LinkSettings(frame_steps=30, signal_steps=20)
 FRAMES = np.arange(60)
@@ -34,7 +35,7 @@ def random_spikes(model, rate):
 def capture(model, spikes, **channel):
     pulses = modulate(spikes, 0 * FRAMES, model.hops, model.shape, LINK)
     lanes = propagate(pulses, link_channel(ChannelSettings(**channel), model.shape), np.random.default_rng(2))
-    return digitise(lanes, FRAMES < 0).chips
+    return digitise(lanes)
 
 
 def estimates(model, chips, steps=None):
@@ -114,9 +115,12 @@ def test_each_neuron_leaves_from_its_antenna():
 def test_a_wide_split_crosses_the_loopback_radio():
     model = split_model(split_neurons=128)
     spikes = random_spikes(model, 0.06)
-    radio = LoopbackRadio(link_channel(ChannelSettings(name="none"), model.shape))
-    heard = radio.exchange(
-        modulate(spikes, 0 * FRAMES, model.hops, model.shape, LINK), np.random.default_rng(0)
+    channel = link_channel(ChannelSettings(name="none"), model.shape)
+    heard = exchange(
+        LoopbackRadio(),
+        modulate(spikes, 0 * FRAMES, model.hops, model.shape, LINK),
+        channel,
+        np.random.default_rng(0),
     )
     assert not heard.lost.any() and np.mean(estimates(model, heard.chips) != spikes) < 0.001
 

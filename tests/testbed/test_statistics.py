@@ -10,9 +10,12 @@ from testbed.calibration import Trial, calibrate_by_replay, calibrate_in_sequenc
 from testbed.calibration.blocks import betting
 from testbed.calibration.bounds import allowed_errors, binomial, hoeffding, is_surely_above, samples_needed
 from testbed.calibration.pareto import pareto_front
-from testbed.calibration.replay import certify
-from testbed.calibration.sequence import choose_in_sequence
+from testbed.calibration.procedures import Goal, InSequence, Replay
+from testbed.calibration.promises import Promise
 from testbed.errors import InputError
+from testbed.schedule import schedule
+from testbed.table import Table
+from testbed.thresholds import Thresholds
 
 REFERENCE = json.loads((Path(__file__).parent / "reference/ltt.json").read_text())
 REPEATS = 500
@@ -20,6 +23,35 @@ REPEATS = 500
 
 def consistent_with_delta(violations):
     return binomtest(int(violations), REPEATS, 0.05, alternative="greater").pvalue > 0.001
+
+
+def table_of(needed, recordings=None, cost=0.0):
+    rows = schedule(np.zeros(len(needed), np.int64), recordings)
+    measured = {
+        "needed": needed[rows["sample"]],
+        "energy": np.full(len(needed), cost),
+        "set_size": np.zeros(len(needed)),
+    }
+    return Table(rows.columns | measured)
+
+
+def certify(trials, alpha, delta):
+    """Each trial's threshold, by the product's own procedure."""
+    procedure = Replay(Goal((Promise("loss", "", alpha),), delta, 0), margin=0)
+    tables = [table_of(trial.needed, trial.blocks) for trial in trials]
+    return [
+        own.thresholds["decide"] for own in procedure.test([Thresholds()] * len(tables), lambda *_: tables)
+    ]
+
+
+def choose_in_sequence(errors, costs, samples, delta=0.05):
+    """The paper's choice at α = 0.1, and how many candidates it sent."""
+    procedure = InSequence(Goal((Promise("loss", "", 0.1, by_hoeffding=True),), delta, 0))
+    verdicts, best = procedure.run(
+        [Thresholds(decide=0)] * len(errors),
+        lambda n, _: [table_of(1.0 * (np.arange(samples) < errors[n]), None, costs[n])],
+    )
+    return best, len(verdicts)
 
 
 def test_p_values_match_the_reference():
@@ -48,9 +80,10 @@ def test_the_certified_threshold_has_the_reference_rank():
 
 def test_a_sequence_stops_where_the_reference_does():
     for row in REFERENCE["fwer"]:
-        results = iter([(p > row["delta"], -position) for position, p in enumerate(row["p"])])
-        assert choose_in_sequence(results, 0) == (row["fixed_sequence"] or [None])[-1]
-        assert len(list(results)) == max(len(row["p"]) - len(row["fixed_sequence"]) - 1, 0)
+        errors = [500 * (p > row["delta"]) for p in row["p"]]
+        best, sent = choose_in_sequence(errors, -np.arange(len(errors)), 1000, row["delta"])
+        assert best == (row["fixed_sequence"] or [None])[-1]
+        assert sent == min(len(row["fixed_sequence"]) + 1, len(errors))
 
 
 @pytest.mark.parametrize(("alpha", "needed"), [(0.05, 600), (0.1, 150), (0.2, 38)])
@@ -69,7 +102,7 @@ def test_the_papers_method_keeps_its_promise_where_equation_37_does_not():
     allowed = allowed_errors(hoeffding, samples, 0.1, 0.05)
     ours = literal = 0
     for errors in rng.binomial(samples, risks, (REPEATS, 10)):
-        ours += risks[choose_in_sequence(zip(errors, costs, strict=True), allowed)] > 0.1
+        ours += risks[choose_in_sequence(errors, costs, samples)[0]] > 0.1
         literal += risks[costs[: np.argmax(errors > allowed) + 1].argmin()] > 0.1
     assert consistent_with_delta(ours) and not consistent_with_delta(literal)
 
@@ -97,6 +130,24 @@ def test_blocks_keep_the_promise_that_their_clips_would_break():
         by_clip += certify([Trial(needed, float)], 0.1, 0.05)[0] < 0.9
     assert consistent_with_delta(by_block) and not consistent_with_delta(by_clip) and certified > 450
     assert samples_needed(betting, 0.1, 0.05 / 8) == 71
+
+
+def test_bursts_as_blocks_keep_the_promise_that_an_interferer_would_break():
+    """One burst in 20 loses 45% of its frames. The others' thresholds are uniform."""
+    rng, labels, promise = np.random.default_rng(6), np.zeros(2000, np.int64), Promise("loss", "", 0.1)
+    procedure, spoiled = Replay(Goal((promise,), 0.05, 0), margin=0), 0.05 * 0.45
+
+    def wrong(rows, bursts):
+        needed = rng.random(len(rows))
+        needed[(rng.random(bursts.max() + 1) < 0.05)[bursts] & (rng.random(len(rows)) < 0.45)] = np.nan
+        table = Table(table_of(needed).columns | {"block": rows["block"]})
+        (verdict,) = procedure.test([Thresholds()], lambda *_: [table])
+        return verdict.passed and 1 - (1 - spoiled) * verdict.thresholds["decide"] > 0.1
+
+    in_bursts, alone = schedule(labels, fewest_bursts=1), schedule(labels)
+    assert np.bincount(in_bursts["block"]).tolist() == [10] * 200
+    assert consistent_with_delta(sum(wrong(in_bursts, in_bursts["block"]) for _ in range(REPEATS)))
+    assert not consistent_with_delta(sum(wrong(alone, np.arange(2000) // 66) for _ in range(REPEATS)))
 
 
 def test_lost_samples_count_against_a_threshold():

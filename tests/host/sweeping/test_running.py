@@ -18,8 +18,8 @@ import host
 from drivers.pluto.unit import EMULATED, HARDWARE
 from host.sweeping.plot import plot_sweep, plot_title
 from testbed.errors import BenchError, InputError
-from testbed.link.channel import STREET_CANYON, link_channel
-from testbed.sim import SimRadio
+from testbed.link.channel import STREET_CANYON
+from testbed.path import SimRadio
 from tests.host.conftest import TESTBED, run_testbed, strict_json
 from tests.host.sweeping.conftest import BENCH, GRID, after_points, sweep_file
 from tests.waiting import eventually
@@ -133,7 +133,7 @@ def test_points_with_a_radio_run_here_one_at_a_time_and_keep_their_runs(tmp_path
         try:
             if config.seed == 1:
                 raise OSError("unplugged")
-            yield SimRadio(link_channel(config.channel, shape))
+            yield SimRadio()
         finally:
             events.append("close")
 

@@ -1,0 +1,161 @@
+"""The two ways to test the twin's candidates on air. The bench, the experiments and the public API all run these.
+
+A procedure asks for a round of transmissions and is told their tables. It never learns where they came from,
+so resuming is telling it the stored ones.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from testbed.calibration.promises import Promise
+from testbed.settings import Settings
+from testbed.table import Means, Table
+from testbed.thresholds import DECIDE, TIE_MARGIN, Thresholds, short_decimal
+
+# `send(round, settings)` sends the planned frames once, and gives a table for each setting.
+Send = Callable[[int, Sequence[Thresholds]], Sequence[Table]]
+
+
+@dataclass(frozen=True)
+class Goal:
+    """Problem (25): keep all `promises` with probability 1 - δ, at the least energy + γ · set size.
+
+    classes: where given, thresholds whose answers say little are never chosen.
+    idle_frames: frames of silence to each event.
+    """
+
+    promises: tuple[Promise, ...]
+    delta: float
+    gamma: float
+    classes: int | None = None
+    idle_frames: float = 0.0
+
+    @property
+    def tested(self) -> list[Promise]:
+        return [promise for promise in self.promises if promise.samples_needed is None]
+
+
+def is_informative(loss, set_size, classes: int):  # type: ignore[no-untyped-def]
+    """Whether a wrong class is in the answer at most half as often as the true one. Of numbers or of arrays.
+
+    A receiver that hears nothing can keep any promise by naming nearly every class.
+    """
+    return set_size - (1 - loss) <= (1 - loss) * (classes - 1) / 2
+
+
+class Verdict(Settings):
+    """One candidate on air."""
+
+    thresholds: Thresholds
+    measured: Means
+    passed: bool
+
+
+@dataclass(frozen=True)
+class Procedure(ABC):
+    goal: Goal
+
+    @abstractmethod
+    def test(self, candidates: Sequence[Thresholds], send: Send) -> Iterator[Verdict]:
+        """With probability 1 - δ, all that pass keep every promise."""
+
+    @abstractmethod
+    def level(self, promise: Promise, candidates: int) -> float:
+        """The p-value that `promise` must reach."""
+
+    @abstractmethod
+    def place(self, candidate: int) -> tuple[int, int]:
+        """The round in which a candidate is sent, and which of that round's tables is its own."""
+
+    def run(self, candidates: Sequence[Thresholds], send: Send) -> tuple[list[Verdict], int | None]:
+        """The verdicts, and the position of the cheapest that may be chosen, if any may."""
+        verdicts = list(self.test(candidates, send))
+        eligible = [place for place, verdict in enumerate(verdicts) if self.is_eligible(verdict)]
+        costs = [verdict.measured.objective(self.goal.gamma) for verdict in verdicts]
+        return verdicts, min(eligible, key=costs.__getitem__, default=None)
+
+    def is_eligible(self, verdict: Verdict) -> bool:
+        classes, measured = self.goal.classes, verdict.measured
+        return verdict.passed and (not classes or is_informative(measured.loss, measured.set_size, classes))
+
+    def _verdict(self, setting: Thresholds, table: Table, passed: bool) -> Verdict:
+        thresholds = setting | {DECIDE: float(table.decide)}
+        return Verdict(thresholds=thresholds, measured=table.means(self.goal.idle_frames), passed=passed)
+
+
+@dataclass(frozen=True)
+class InSequence(Procedure):
+    """The paper's Algorithm 1: every sample afresh for each candidate in turn, until one fails.
+
+    Equation (37) would also admit the candidate that failed, which breaks the guarantee.
+    """
+
+    def test(self, candidates: Sequence[Thresholds], send: Send) -> Iterator[Verdict]:
+        for number, candidate in enumerate(candidates):
+            table = send(number, [candidate])[0].at(candidate[DECIDE])
+            passed = all(promise.p_value(table) <= self.goal.delta for promise in self.goal.tested)
+            yield self._verdict(candidate, table, passed)
+            if not passed:
+                return
+
+    def level(self, promise: Promise, candidates: int) -> float:
+        return self.goal.delta
+
+    def place(self, candidate: int) -> tuple[int, int]:
+        return candidate, 0
+
+
+@dataclass(frozen=True)
+class Replay(Procedure):
+    """Capture once, replay many: each candidate's λd is the lowest at which every promise passes.
+
+    δ is split over the candidates, and not over the promises: a wrong verdict needs the test of a broken
+    promise to pass, whichever that is.
+
+    grid: values of λd. A promise that a higher λd may break is tested only on these, with δ split over them too.
+    margin: how far λd is put above the score that sets it.
+    digits: where given, λd is rounded up to a short decimal that gives the same answers.
+    """
+
+    grid: Sequence[float] = ()
+    margin: float = TIE_MARGIN
+    digits: int | None = None
+
+    def test(self, candidates: Sequence[Thresholds], send: Send) -> Iterator[Verdict]:
+        for setting, table in zip(candidates, send(0, candidates), strict=True):
+            levels = [(promise, self.level(promise, len(candidates))) for promise in self.goal.tested]
+            lowest = max(own.lowest_decide(table, level) for own, level in levels if own.decide == "lowers")
+            tables = [table.at(decide) for decide in self._worth_trying(lowest + self.margin, table)]
+            others = [(own, level) for own, level in levels if own.decide != "lowers"]
+            kept = next((at for at in tables if all(own.p_value(at) <= level for own, level in others)), None)
+            yield self._verdict(setting, kept or (tables or [table.at(math.inf)])[0], passed=kept is not None)
+
+    def level(self, promise: Promise, candidates: int) -> float:
+        if not self._is_on_grid():
+            return self.goal.delta / candidates
+        # A λd can then be too low for one promise or too high for another, and each way gets half.
+        return self.goal.delta / candidates / 2 / (len(self.grid) if promise.decide == "anything" else 1)
+
+    def place(self, candidate: int) -> tuple[int, int]:
+        return 0, candidate
+
+    def is_eligible(self, verdict: Verdict) -> bool:
+        """Nor may it cost as much as never waking and answering every class."""
+        gamma, classes = self.goal.gamma, self.goal.classes
+        return super().is_eligible(verdict) and (
+            not classes or verdict.measured.objective(gamma) < gamma * classes
+        )
+
+    def _is_on_grid(self) -> bool:
+        return any(promise.decide == "anything" for promise in self.goal.tested)
+
+    def _worth_trying(self, lowest: float, table: Table) -> list[float]:
+        if self._is_on_grid():
+            return [decide for decide in self.grid if decide >= lowest - self.margin]
+        if not np.isfinite(lowest):
+            return []
+        return [short_decimal(lowest, table["scores"], self.digits) if self.digits else lowest]

@@ -1,0 +1,149 @@
+"""A link is a named choice of parts, any of which a user may replace."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from testbed.data.events import Events
+from testbed.errors import InputError
+from testbed.link.channel import Channel
+from testbed.link.decision import Lead, LogLoss
+from testbed.link.impulses import ImpulseModulator, RakeReceiver
+from testbed.link.triggers import Cusum
+from testbed.link.wake_up import Correlator
+from testbed.networks.model import Model
+from testbed.parts import Demodulator, Modulator, Part, Score, StopRule, Trigger, WakeUp
+from testbed.provenance import digest_of
+from testbed.settings import ChannelSettings, LinkSettings
+from testbed.thresholds import DECIDE, Grid, Threshold, Thresholds, combinations, short_decimal
+
+ROLES: dict[str, type[Part]] = {
+    "trigger": Trigger,
+    "modulator": Modulator,
+    "wake_up": WakeUp,
+    "demodulator": Demodulator,
+    "stop_rule": StopRule,
+    "score": Score,
+}
+STAGES = ("trigger", "modulator"), ("wake_up", "demodulator"), ("stop_rule", "score")
+FIT_SAMPLES = 1_000  # Of the twin's, that parts learn from.
+MAX_SETTINGS, MAX_DECIDES = 20_000, 255
+
+
+def _impulse_radio(settings: LinkSettings) -> tuple[Part, ...]:
+    return Cusum(), ImpulseModulator(), Correlator(), RakeReceiver(), Lead(), LogLoss()
+
+
+# The parts of each link, in the order of `ROLES`. Their settings' defaults are in `testbed.settings`.
+LINKS: dict[str, Callable[[LinkSettings], tuple[Part, ...]]] = {
+    "ideal": _impulse_radio,
+    "paper": _impulse_radio,
+}
+
+
+@dataclass(frozen=True)
+class Link:
+    """A model, with the parts around it attached to it. `own` are the digests of those that a user brought."""
+
+    model: Model
+    settings: LinkSettings
+    trigger: Trigger
+    modulator: Modulator
+    wake_up: WakeUp
+    demodulator: Demodulator
+    stop_rule: StopRule
+    score: Score
+    own: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, model: Model, settings: LinkSettings, own: Mapping[str, Part] | None = None) -> "Link":
+        """The link that `settings` name, with the user's `own` parts in their roles. It is not yet fitted."""
+        parts = dict(zip(ROLES, LINKS[settings.name](settings), strict=True)) | dict(own or {})
+        attached: dict[str, Any] = {role: parts[role].attached(model, settings, {}) for role in ROLES}
+        link = cls(model, settings, **attached, own=tuple(map(digest_of, (own or {}).values())))
+        link._check_thresholds()
+        return link
+
+    def parts(self) -> Iterator[tuple[str, Part]]:
+        return ((role, getattr(self, role)) for role in ROLES)
+
+    def fit(self, events: Events) -> dict[str, np.ndarray]:
+        """What all parts learn from `events`, as `role.name`, for `with_fitted`."""
+        return {f"{role}.{name}": a for role, part in self.parts() for name, a in part.fit(events).items()}
+
+    def with_fitted(self, arrays: Mapping[str, np.ndarray]) -> "Link":
+        def own(role: str) -> dict[str, np.ndarray]:
+            return {name.partition(".")[2]: a for name, a in arrays.items() if name.startswith(f"{role}.")}
+
+        fitted: dict[str, Any] = {r: p.attached(self.model, self.settings, own(r)) for r, p in self.parts()}
+        return replace(self, **fitted)
+
+    def channel(self, settings: ChannelSettings) -> Channel:
+        """That channel between this link's antennas."""
+        return Channel(settings, *self.modulator.antennas())
+
+    def thresholds(self) -> list[Threshold]:
+        """In the order in which they are printed."""
+        sensor, receiver, decision = self._declared()
+        return [*sensor, *receiver, self.score.decide(), *decision]
+
+    def grid(self, coarse: bool = False) -> Grid:
+        """Every combination of the parts' own grids."""
+
+        def values(own: Threshold) -> np.ndarray:
+            return np.unique(np.asarray(own.coarse if coarse and own.coarse is not None else own.grid, float))
+
+        sensor, receiver, decision = (
+            combinations({own.name: values(own) for own in stage}) for stage in self._declared()
+        )
+        return Grid(sensor, receiver, decision, tuple(values(self.score.decide()).tolist()))
+
+    def decides(self) -> list[float]:
+        """The finite values of λd's grid, as short decimals."""
+        return sorted({short_decimal(x, np.zeros(0), 5) for x in self.grid().decide if math.isfinite(x)})
+
+    def grid_of(self, settings: Sequence[Thresholds]) -> Grid:
+        """The smallest grid that holds `settings`."""
+        sensor, receiver, decision = (
+            tuple(dict.fromkeys(Thresholds({own.name: one[own.name] for own in stage}) for one in settings))
+            for stage in self._declared()
+        )
+        return Grid(sensor, receiver, decision)
+
+    def secure(self) -> Thresholds:
+        """Never wake, and answer every class."""
+        return Thresholds({own.name: math.inf for own in self.thresholds()}) | self._plain_values()
+
+    def always_on(self) -> Thresholds:
+        """Trigger and wake-up receiver bypassed, and no early stop."""
+        bypassed = {own.name: -math.inf for part in (self.trigger, self.wake_up) for own in part.thresholds()}
+        return self.secure() | bypassed
+
+    def _plain_values(self) -> dict[str, float]:
+        """A value for each threshold that is no detector's, and so has no meaning at ∞."""
+        others = self.modulator, self.demodulator, self.score
+        return {own.name: float(own.grid[0]) for part in others for own in part.thresholds()}
+
+    def _declared(self) -> list[list[Threshold]]:
+        return [[own for role in stage for own in getattr(self, role).thresholds()] for stage in STAGES]
+
+    def _check_thresholds(self) -> None:
+        declared = self.thresholds()
+        for name, count in Counter(own.name for own in declared).items():
+            if count > 1 or not name.isidentifier() or name.startswith("_") or hasattr(Thresholds, name):
+                raise InputError(
+                    f"A part calls a threshold {name!r}, which is taken or is no name. Rename it."
+                )
+        for own in declared:
+            if not len(own.grid) or np.isnan(np.asarray(own.grid, float)).any():
+                raise InputError(f"The grid of the threshold {own.name} must be one or more numbers.")
+        settings = math.prod(len(own.grid) for own in declared if own.name != DECIDE)
+        if settings > MAX_SETTINGS or len(self.score.decide().grid) > MAX_DECIDES:
+            raise InputError(
+                f"The parts' grids make {settings:,} settings. The limits are {MAX_SETTINGS:,}, and "
+                f"{MAX_DECIDES} values of λd. Shorten a grid."
+            )
