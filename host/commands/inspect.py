@@ -13,8 +13,10 @@ from host.bench_file import load_config
 from host.datasets import reading_without_model
 from host.runs.records import Record
 from testbed.batches import Track, untracked
+from testbed.data import raw
 from testbed.data.dataset import Part
 from testbed.data.formats import read_recording
+from testbed.data.formats.columns import names_events
 from testbed.data.layouts import is_data_set, open_source
 from testbed.data.layouts.folders import MissingPart, part_at
 from testbed.data.names import ambiguous_names
@@ -24,6 +26,7 @@ from testbed.data.sources import Sample, Source
 from testbed.data.spool import Spool
 from testbed.data.survey import classes_of, measure, sensor_of
 from testbed.errors import InputError
+from testbed.link.channel_file import read_links
 from testbed.networks.model import SHIPPED, load_model
 
 
@@ -60,6 +63,18 @@ class DataFacts(Record):
     ambiguity: str | None = Field(exclude=True)
 
 
+class ChannelFacts(Record):
+    """`paths` and `span_ns`, from first path to last, are of each link. So is `power_db`, but for the `silent` ones."""
+
+    links: int
+    rx_antennas: int
+    tx_antennas: int
+    silent: int
+    paths: Range
+    span_ns: Range
+    power_db: Range
+
+
 class ModelFacts(Record):
     """`encoder` and `decoder` give each layer's neurons, and `settings` the rest of the model's header."""
 
@@ -77,7 +92,7 @@ class ModelFacts(Record):
 
 def inspect(
     path: str | Path, config: str | Path | None = None, *, track: Track = untracked, **settings: Any
-) -> DataFacts | ModelFacts:
+) -> DataFacts | ChannelFacts | ModelFacts:
     """Read `path` as other commands would, and say what is in it.
 
     `config` and `settings` are as for `calibrate`; `files`, `clips` and a `model`, if one is given, matter.
@@ -87,8 +102,11 @@ def inspect(
     path = Path(path).expanduser()
     if not path.exists():
         raise InputError(f"{path} does not exist. Give a data set, an event file, a channel file or a model.")
-    if {"header", "trained_on"} <= _array_names(path):
+    arrays = _array_names(path)
+    if {"header", "trained_on"} <= arrays:
         return _model_facts(path)
+    if "tau" in arrays and not names_events(list(arrays)):
+        return _channel_facts(path)
     request = load_config(config, settings)
     model = load_model(request.model).shape if settings.get("model") else None
     reading = request.reading if model else reading_without_model(request)
@@ -97,7 +115,17 @@ def inspect(
 
 
 def _array_names(path: Path) -> set[str]:
-    """In an `.npz` archive. Any other file has none, and its reader says what is wrong with it."""
+    """In an `.npz` or `.mat` file. Any other has none, and its reader says what is wrong with it."""
+    if path.suffix.lower() == ".mat":
+        from scipy.io import whosmat
+
+        with raw.reading(str(path)):
+            try:
+                return {name for name, _, _ in whosmat(path)}
+            except NotImplementedError as error:
+                raise raw.Unreadable(
+                    "is in MATLAB's format 7.3, which is not supported. Save it with -v7."
+                ) from error
     with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
         return {name.removesuffix(".npy") for name in archive.namelist()}
     return set()
@@ -142,6 +170,22 @@ def _data_facts(sources: list[Source], track: Track) -> DataFacts:
         recordings=len({sample.recording or sample.name for sample in samples}),
         subjects=sorted({sample.subject for sample in samples} - {""}),
         ambiguity=ambiguous_names(undeclared, np.array([sample.label for sample in first])),
+    )
+
+
+def _channel_facts(path: Path) -> ChannelFacts:
+    gains, delays = read_links(path)
+    powers = (np.abs(gains) ** 2).mean(axis=(1, 2))
+    heard = powers.any(axis=1)
+    spans = [np.ptp(own[power > 0]) for own, power in zip(delays[heard], powers[heard], strict=True)]
+    return ChannelFacts(
+        links=len(gains),
+        rx_antennas=gains.shape[1],
+        tx_antennas=gains.shape[2],
+        silent=(~heard).sum(),
+        paths=Range.of((powers > 0).sum(axis=1)),
+        span_ns=Range.of(np.round(np.array(spans) * 1e9, 6)),
+        power_db=Range.of(10 * np.log10(powers[heard].sum(axis=1))),
     )
 
 

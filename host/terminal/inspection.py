@@ -1,11 +1,13 @@
 """What `testbed inspect` prints."""
 
-from host.commands.inspect import DataFacts, ModelFacts, Range
+from host.commands.inspect import ChannelFacts, DataFacts, ModelFacts, Range
 from host.terminal.rows import titled_rows
 from host.wording import some_of
 
 
-def summarise_inspection(facts: DataFacts | ModelFacts) -> str:
+def summarise_inspection(facts: DataFacts | ChannelFacts | ModelFacts) -> str:
+    if isinstance(facts, ChannelFacts):
+        return titled_rows(*_channel_rows(facts))
     if isinstance(facts, ModelFacts):
         return titled_rows(*_model_rows(facts))
     rows = titled_rows(*_data_rows(facts))
@@ -33,6 +35,17 @@ def _data_rows(facts: DataFacts) -> list[tuple[str, str]]:
         ("Events", f"{facts.events:,}, {polarity}."),
         ("Sensor", f"{facts.sensor[0]} × {facts.sensor[1]} pixels."),
         ("Span", f"{_describe(facts.span_us, 1e-3, 'ms')}."),
+    ]
+
+
+def _channel_rows(facts: ChannelFacts) -> list[tuple[str, str]]:
+    silent = f" Nothing arrives on {facts.silent:,} of them." if facts.silent else ""
+    return [
+        ("Links", f"{facts.links:,}.{silent}"),
+        ("Antennas", f"{facts.tx_antennas} transmit and {facts.rx_antennas} receive."),
+        ("Paths", f"{_describe(facts.paths, 1, 'a link')}."),
+        ("Span", f"{_describe(facts.span_ns, 1, 'ns')}."),
+        ("Power", f"{_describe(facts.power_db, 1, 'dB')}."),
     ]
 
 
