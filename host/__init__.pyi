@@ -16,5 +16,6 @@ from .commands.report import report as report
 from .commands.reproduce import reproduce as reproduce
 from .commands.sound import sound as sound
 from .commands.sweep import sweep as sweep
+from .commands.torch_model import torch_model as torch_model
 from .commands.train import train as train
 from .commands.virtual_pluto import virtual_pluto as virtual_pluto

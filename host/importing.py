@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from host.bench_file import override
+from host.bench_file import SENSOR_SETTINGS, override
 from host.config import Config
 from host.datasets import open_data
 from testbed.batches import Stream, Track, generator
@@ -90,7 +90,7 @@ def imported_model(
     header = Header(
         architecture=shape,
         signal_rate=signal_rate or SIGNAL_RATE,
-        training=record | {"link": config.link.model_dump(mode="json")},
+        training=record | {"link": config.link.model_dump(include=SENSOR_SETTINGS)},
         imported=Imported(trained_on=said, **origin),
     )
     model = Model(header, *networks, design_hops(shape, generator(config.seed, Stream.SPLIT, 2)), hashes)

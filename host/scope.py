@@ -6,6 +6,7 @@ import numpy as np
 
 from host.config import Config
 from host.runs.records import Plan
+from host.unseen import training_scope
 from host.wording import EXPLORATION, count_samples, some_of
 from testbed.link.channel import NAMES
 from testbed.networks.model import Model
@@ -79,6 +80,7 @@ def describe_scope(
             f" Of the model's {trained:,} training samples, {met:,} were recognised in this data. The promise is "
             "void if it holds edited copies of others."
         )
+    scope += training_scope(model)
     if config.radio == "gnuradio":
         scope += (
             " Whatever the flowgraph did, emulated or real, is counted here as the path and the receiver's own "

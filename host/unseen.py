@@ -7,6 +7,7 @@ import numpy as np
 
 from host.config import Config
 from host.datasets import open_data
+from host.progress import log
 from testbed.batches import Track
 from testbed.data.dataset import BLOCK, Dataset
 from testbed.data.layouts.folders import MissingPart
@@ -42,6 +43,10 @@ def calibration_samples(
     test = opened(config.data, "Test", model.shape, config.reading, track)
     pool = calibration_pool(test, model, track, seen_by(model, config, test, track, opened))
     used = ~is_kept_for_evaluation(pool)
+    log.info(
+        f"Train counts as seen, so the samples come from Test. {np.count_nonzero(~used):,} of those are kept "
+        "for `testbed evaluate`."
+    )
     return test, replace(pool, indices=pool.indices[used], hashes=pool.hashes[used])
 
 

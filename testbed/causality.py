@@ -11,7 +11,7 @@ from testbed.data.events import SpikeTrains
 from testbed.errors import InputError
 from testbed.link.sensing import Scene
 from testbed.links import Link
-from testbed.networks.engine import Engine
+from testbed.networks.native import native_npu
 from testbed.parts import NOT_FOUND, Detector
 from testbed.path import RadioPath
 from testbed.pipeline import Pipeline
@@ -28,7 +28,7 @@ def check_parts(
 ) -> None:
     """Refuse a part in `roles` whose result rests on later steps, on other frames or on chance."""
     indices, rng, steps = indices[:FRAMES], generator(0), link.settings.frame_steps
-    rows, pipeline = schedule(data.labels[indices]), Pipeline(link, Engine(link.model))
+    rows, pipeline = schedule(data.labels[indices]), Pipeline(link, native_npu(link.model))
     sensed = Scene(link.model.shape, link.settings).observe(data.read(indices), rows["signal"], 0, rng)[1]
     setting, demodulator = link.always_on(), link.demodulator
     capture = pipeline.transmit(data, indices, rows, [setting], path, rng).capture

@@ -11,7 +11,7 @@ from testbed.data.dataset import Dataset
 from testbed.kernels import kernel
 from testbed.link.signals import Capture
 from testbed.links import Link
-from testbed.networks.engine import Engine
+from testbed.networks.native import native_npu
 from testbed.parts import Acquired
 from testbed.path import RadioPath
 from testbed.pipeline import Pipeline, Reception, Transmission, tabulate
@@ -111,7 +111,7 @@ class Twin:
         """Candidates share all that they can: a sample is encoded and sent once for each distinct start,
         decoded once for each distinct place of the pilots, and scored once for all λd."""
         pipeline, path = (
-            Pipeline(self.link, Engine(self.link.model)),
+            Pipeline(self.link, native_npu(self.link.model)),
             RadioPath(self.link.channel(self.channel)),
         )
         rows = schedule(self.data.labels[self.indices], None, self.levels_db, self.silent)

@@ -14,14 +14,15 @@ from host.nodes.pace import ProgressLog, pace_of
 from host.nodes.settings import NodeSettings
 from host.progress import log
 from testbed.errors import InputError
-from testbed.networks.engine import Engine
 from testbed.networks.loihi_fit import LoihiSettings, loihi_fit, stock_refusals
 from testbed.networks.model import Model
+from testbed.networks.native import native_npu
 from testbed.protocols import Npu
 from testbed.settings import Settings
 
 NpuName = Literal["auto", "lava", "lava-stock", "loihi", "native", "own"]
 
+TORCH = "torch"  # What runs a model of torch modules.
 ADD_LAVA = "pip install --no-deps --ignore-requires-python lava-nc==0.10.0"
 
 
@@ -40,6 +41,12 @@ class NpuFacts(Settings):
 
 def choose_npu(asked: NpuName, model: Model, loihi: LoihiSettings) -> str:
     """The NPU that will run, with `auto` settled. One that cannot run is refused."""
+    if model.of_modules:
+        if asked not in ("auto", "native"):
+            raise InputError(
+                f"The model is made of torch modules, which {asked} cannot run. Leave out `npu`."
+            )
+        return TORCH
     if asked == "loihi" and not (fit := loihi_fit(model, loihi.chips)).fits:
         raise InputError(
             f"The model does not fit Loihi 2: {fit.describe()}. Train another, use `--npu lava`, or raise chips "
@@ -55,6 +62,8 @@ def choose_npu(asked: NpuName, model: Model, loihi: LoihiSettings) -> str:
 
 def check_npu(asked: NpuName, model: Model, loihi: LoihiSettings, nodes: NodeSettings) -> None:
     """Refuse an NPU that could not run here, before any work is done. A node answers for its own."""
+    if nodes.npu and model.of_modules:
+        raise InputError("The model is made of torch modules, which a node cannot run. Leave out nodes.npu.")
     if not nodes.npu and asked != "own":
         choose_npu(asked, model, loihi)
 
@@ -84,7 +93,7 @@ def open_npu(asked: NpuName, model: Model, loihi: LoihiSettings) -> AbstractCont
         )
     if name == "lava-stock":
         log.info("lava-stock simulates every step in Lava. `--npu lava` gives the same spikes much sooner.")
-    return nullcontext(Engine(model)) if name == "native" else local_npu(model, name, loihi)
+    return nullcontext(native_npu(model)) if name in ("native", TORCH) else local_npu(model, name, loihi)
 
 
 @contextmanager
@@ -96,6 +105,7 @@ def placed_npu(
         with open_npu(asked, model, loihi) as npu:
             yield npu, choose_npu(asked, model, loihi)
         return
+    check_npu(asked, model, loihi, nodes)
     with leased(nodes.npu, "NPU", nodes, NpuRequest(npu=asked)) as (client, reply):
         facts = reply.read(NpuFacts)
         pace = pace_of(facts.npu, model, LoihiSettings(wait_seconds=facts.wait_seconds))

@@ -12,6 +12,7 @@ from host.bench.npus import placed_npu
 from host.bench.radios import open_radio
 from host.config import Config
 from host.own_parts import OWN, live_parts
+from testbed.errors import InputError
 from testbed.links import ROLES, Link
 from testbed.networks.model import Model
 from testbed.path import RadioPath
@@ -28,8 +29,22 @@ class Bench:
     npu: str
 
 
+def as_given(config: Config, stored: Model) -> Model:
+    """A run's `stored` model, or the same one as a program gave it again. Only that holds torch modules."""
+    if not isinstance(config.model, Model) or config.model is stored:
+        return stored
+    if config.model.digest() != stored.digest():
+        raise InputError(
+            "This model is not the run's: its weights, source or settings differ. A run's thresholds belong to its "
+            "own model, so give that one, or start a new run."
+        )
+    return config.model
+
+
 def make_link(config: Config, model: Model, fitted: Mapping[str, np.ndarray] | None = None) -> Link:
-    return Link.of(model, config.link, live_parts(config.parts, ROLES)).with_fitted(fitted or {})
+    return Link.of(as_given(config, model), config.link, live_parts(config.parts, ROLES)).with_fitted(
+        fitted or {}
+    )
 
 
 def configured_npu(config: Config, model: Model) -> AbstractContextManager[tuple[Npu, str]]:

@@ -12,14 +12,15 @@ from host.bench.radios import check_radio, is_physical
 from host.calibration.goal import goal_of, plan_frames, procedure_of, promised, require_enough
 from host.config import DEFAULT_SAMPLES, Config
 from host.progress import log
+from host.unseen import calibration_samples
 from host.wording import count_samples
 from testbed.batches import Stream, Track, generator
 from testbed.calibration.bounds import binomial, hoeffding, require_samples
-from testbed.causality import check_parts
+from testbed.causality import FRAMES, check_parts
 from testbed.data.dataset import BLOCK, Dataset
-from testbed.data.leakage import calibration_pool
 from testbed.data.selection import Pool
 from testbed.errors import InputError, TooFewSamples
+from testbed.link.sensing import observe
 from testbed.links import ROLES, Link
 from testbed.networks.model import Model
 from testbed.path import RadioPath
@@ -47,6 +48,9 @@ class Inputs:
     batch_size: int | None = None
 
     def check_own_parts(self, config: Config, fitted: Link) -> None:
+        if modules := fitted.model.modules:
+            events, shape = self.data.read(self.pool.indices[self.twin[:FRAMES]]), fitted.model.shape
+            modules.check(observe(events, shape, config.link, generator(0)).dense(shape.inputs))
         if roles := config.parts.keys() & ROLES:
             path = RadioPath(fitted.channel(config.twin_channel))
             check_parts(fitted, roles, path, self.data, self.pool.indices[self.twin])
@@ -66,8 +70,7 @@ def check_inputs(config: Config, track: Track, loaders: Loaders = UNCACHED) -> I
         require_samples(test, config.samples, config.alpha, config.delta, tests)
     promised(config)
 
-    data = loaders.data(config.data, "Train", model.shape, config.reading, track)
-    pool = calibration_pool(data, model, track)
+    data, pool = calibration_samples(config, model, track, loaders.data)
     usable = pool.blocks
     counted = (
         f"{count_samples(len(pool.indices), usable, data.description)} are usable, leaving out {pool.seen:,} "

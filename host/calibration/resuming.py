@@ -8,12 +8,11 @@ import numpy as np
 from drivers.sampled import differences
 from host.calibration.planning import installed_versions
 from host.config import Config
-from host.datasets import open_data
 from host.progress import log
 from host.runs.records import BenchRecord, Plan
+from host.unseen import calibration_samples
 from testbed.batches import Track
 from testbed.data.dataset import FINGERPRINT, TIMING, Dataset
-from testbed.data.leakage import calibration_pool
 from testbed.errors import InputError
 from testbed.link.channel import channel_digest
 from testbed.links import Link
@@ -63,8 +62,7 @@ def find_samples(
     config: Config, model: Model, planned: dict[str, np.ndarray], track: Track
 ) -> tuple[Dataset, np.ndarray]:
     """The data set as it is now, and the `planned` samples' indices in it, by their content."""
-    data = open_data(config.data, "Train", model.shape, config.reading, track)
-    pool = calibration_pool(data, model, track)
+    data, pool = calibration_samples(config, model, track)
     index_of = dict(zip(_contents(pool.hashes, data.labels[pool.indices]), pool.indices, strict=True))
     indices = np.array([index_of.get(own, -1) for own in _contents(planned["hashes"], planned["labels"])])
     if len(gone := np.flatnonzero(indices < 0)):

@@ -9,6 +9,7 @@ from contextlib import ExitStack
 import numpy as np
 
 from drivers.sides import Resend
+from host.bench.npus import TORCH
 from host.bench.opening import Bench, configured_npu, make_link, open_bench
 from host.calibration.inputs import Inputs
 from host.calibration.resuming import find_samples, require_same_bench, require_same_files
@@ -31,13 +32,13 @@ from testbed.batches import Stream, Track, generator, map_batches
 from testbed.data.dataset import Dataset
 from testbed.errors import InputError
 from testbed.links import Link
-from testbed.networks.engine import Engine
+from testbed.networks.native import native_npu
 from testbed.pipeline import Pipeline
 from testbed.table import Table
 from testbed.thresholds import Thresholds
 from testbed.timeline import follow
 
-NATIVE_SPIKES = "native", "lava", "lava-stock"
+NATIVE_SPIKES = "native", "lava", "lava-stock", TORCH
 
 
 class Sender:
@@ -95,7 +96,7 @@ class Sender:
     def _offline_pipeline(self) -> Pipeline:
         """For stored captures: one with the spikes of the NPU that the run began on."""
         if (npu := self._run.bench().npu) in NATIVE_SPIKES:
-            return Pipeline(self._link, Engine(self._link.model))
+            return Pipeline(self._link, native_npu(self._link.model))
         opening = configured_npu(self._config.model_copy(update={"npu": npu}), self._link.model)
         return Pipeline(self._link, self._stack.enter_context(opening)[0])
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from host.bench.loaders import UNCACHED, Loaders
+from host.bench.opening import as_given
 from host.bench_file import load_config, override
 from host.calibration.certifying import certify_plan
 from host.calibration.inputs import Inputs, check_inputs
@@ -101,6 +102,8 @@ def resume(
         raise InputError(f"{folder.path} is an exploration that never began. Delete it, and explore again.")
     request = override(stored.model_dump(), settings, stored=True)
     require_same_parts(request.parts, stored.parts)
+    if "model" in settings and folder.has(PLAN):
+        as_given(request, folder.model())
     before = stored.model_dump()
     changed = {name for name, value in request.model_dump().items() if value != before[name]} - MOVABLE
     if request.samples and folder.has(PLAN) and request.samples == folder.plan().samples:

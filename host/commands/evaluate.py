@@ -91,7 +91,7 @@ def evaluate(
     link = finished.link(config)
     shape = link.model.shape
     data = loaders.data(config.data, "Test", shape, config.reading, track)
-    pool = finished.unseen_samples(data, link.model, samples, track)
+    pool = finished.unseen_samples(config, data, link.model, samples, track)
     wanted = config.samples if samples and config.samples else pool.blocks
     drawn, _ = pool.split(wanted, generator(config.seed, Stream.EVALUATION))
     indices, recordings = pool.indices[drawn], pool.hashes[drawn, BLOCK]

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from host.bench.opening import as_given
 from host.bench_file import override
 from host.calibration.inputs import check_inputs
 from host.calibration.planning import make_plan
@@ -20,6 +21,7 @@ from host.runs.run import BATCHES, BENCH, PLAN, REQUEST, RESENDS, SAMPLES, Run, 
 from testbed.batches import Track, untracked
 from testbed.errors import InputError
 from testbed.links import STAGES
+from testbed.networks.model import Model
 from testbed.parts import Part
 
 CHANGEABLE = {"parts", "data", "alpha", "gamma"}
@@ -38,7 +40,8 @@ def explore(
     stored, given = origin.config, {name: value for name, value in settings.items() if value is not None}
     if stored.method != "replay":
         raise InputError("Only a run of the replay method keeps its captures.")
-    if fixed := given.keys() - CHANGEABLE:
+    again = {name for name, value in given.items() if isinstance(value, Model)}  # `as_given` checks it.
+    if fixed := given.keys() - CHANGEABLE - again:
         raise InputError(f"{', '.join(sorted(fixed))} cannot change, since the captures are already made.")
     config = override(stored.model_dump(), given | {"keep_iq": False}, stored=True)
     if not any(isinstance(config.parts.get(role), Part) for role in RECEIVER_ROLES):
@@ -52,7 +55,11 @@ def explore(
         Run(Path(out)).require_empty()
 
     parts = {role: part for role, part in config.parts.items() if role not in EQUIPMENT}
-    offline = {"model": origin.folder.model(), "samples": origin.plan.blocks, "parts": parts}
+    offline = {
+        "model": as_given(config, origin.folder.model()),
+        "samples": origin.plan.blocks,
+        "parts": parts,
+    }
     inputs = check_inputs(config.model_copy(update=offline | {"radio": "sim", "npu": "native"}), track)
     if not np.array_equal(inputs.pool.hashes[inputs.on_air], origin.folder.read_arrays(SAMPLES)["hashes"]):
         raise InputError(

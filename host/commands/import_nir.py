@@ -22,7 +22,7 @@ from testbed.data.survey import classes_of, measure, sensor_of
 from testbed.errors import InputError
 from testbed.importing import quantising
 from testbed.importing.floating import FloatNetwork
-from testbed.importing.nir_files import NirGraph, read_nir, unpack
+from testbed.importing.nir_files import NirGraph, read_export, read_nir, unpack
 from testbed.importing.nir_layers import needs_dt, require_runnable
 from testbed.importing.sensors import Axes, behind_sensor
 from testbed.link.sensing import observe
@@ -80,6 +80,7 @@ def import_nir(
 ) -> NirImport:
     """Split a NIR `graph`, or its file, after the node `split` or at `"output"`, quantise it, and save it as `out`.
 
+    A folder from `export_nir` stands for its two graphs, joined.
     dt: one step in the graph's own unit of time, that of its time constants.
     axes, swap_polarities: how the graph orders its inputs.
     trained_on: its training set, as a path or as samples, or `"none"`. Without it, all of Train counts as seen.
@@ -94,7 +95,9 @@ def import_nir(
             "To import, `data` must be a path. Leave it out, and give the samples to `calibrate`."
         )
     origin: dict[str, Any] = {"origin": "the imported network"}
-    if isinstance(graph, str | Path):
+    if isinstance(graph, str | Path) and Path(graph).is_dir():
+        origin, graph = {"origin": Path(graph).resolve().name}, read_export(Path(graph))
+    elif isinstance(graph, str | Path):
         path, graph = Path(graph), read_nir(Path(graph))
         origin = {"origin": path.name, "sha256": hashlib.sha256(path.read_bytes()).hexdigest()}
     nodes = unpack(graph)
@@ -160,7 +163,7 @@ def _task(graph: NirGraph, config: Config, axes: Axes, track: Track) -> dict[str
                 f"The graph's input has the shape {takes}, so with the axes {axes} it has {sides['p']} polarities, "
                 "and a sensor has one or two. Check --axes."
             )
-    elif "sensor" in graph.metadata:
+    elif np.prod(graph.metadata.get("sensor", 0)) == math.prod(takes):
         sides = dict(zip("pyx", map(int, graph.metadata["sensor"]), strict=True))
     if sides:
         given = {"width": sides["x"] * scale, "height": sides["y"] * scale, "polarities": sides["p"]} | given

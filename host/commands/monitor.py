@@ -78,7 +78,7 @@ def monitor(
     stretches = _stretches(frames, snr_drop, drop_after)
     link, thresholds = finished.link(config), certificate.thresholds
     data = open_data(config.data, "Test", link.model.shape, config.reading, track)
-    pool = finished.unseen_samples(data, link.model, None, track)
+    pool = finished.unseen_samples(config, data, link.model, None, track)
     watch = Watch(thresholds["decide"], certificate.alpha, certificate.delta, adapt)
 
     with open_bench(config, link, finished.folder.radio()) as bench:

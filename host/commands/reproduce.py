@@ -16,6 +16,7 @@ from host.reproducing import drawing, numbers
 from host.runs.folder import RecordFolder, holds_files, make_folder
 from host.runs.records import FORMAT, Record
 from host.tables import write_csv
+from host.unseen import seen_by
 from testbed.batches import Track, untracked
 from testbed.data.selection import unseen, used_hashes
 from testbed.errors import InputError
@@ -87,7 +88,9 @@ def reproduce(
             "Bring one sample of each recording, or compare the methods with `testbed sweep`."
         )
     test_data = open_data(config.data, "Test", inputs.link.model.shape, config.reading, track)
-    seen = np.concatenate([inputs.link.model.trained_on, used_hashes(inputs.pool.hashes)])
+    seen = np.concatenate(
+        [seen_by(inputs.link.model, config, test_data, track), used_hashes(inputs.pool.hashes)]
+    )
     test = unseen(test_data, seen, track).indices
     if not len(test):
         raise InputError(f"All {test_data.description} were trained on or are in Train. Bring others.")

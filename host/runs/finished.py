@@ -14,6 +14,7 @@ from host.own_parts import require_same_parts
 from host.progress import log
 from host.runs.records import Certificate, Plan
 from host.runs.run import CERTIFICATE, SAMPLES, Run, RunLike
+from host.unseen import seen_by
 from host.wording import count_samples
 from testbed.batches import Track
 from testbed.data.dataset import Dataset
@@ -64,7 +65,7 @@ class Finished:
 
     def bench_config(self, settings: dict[str, Any]) -> Config:
         """The run's own bench, with `settings` laid over it."""
-        if "model" in settings:
+        if "model" in settings and not isinstance(settings["model"], Model):
             raise InputError("A run's thresholds belong to its own model. Calibrate the other model first.")
         config = override(self.config.model_dump(), settings | {"keep_iq": False}, stored=True)
         if config.link.name != self.config.link.name or config.promise != self.config.promise:
@@ -89,12 +90,16 @@ class Finished:
             and all(getattr(config, key) == getattr(self.config, key) for key in keys)
         )
 
-    def unseen_samples(self, data: Dataset, model: Model, wanted: int | None, track: Track) -> Pool:
+    def unseen_samples(
+        self, config: Config, data: Dataset, model: Model, wanted: int | None, track: Track
+    ) -> Pool:
         """All samples of `data` that neither the model nor the run has seen."""
         used = self.folder.read_arrays(SAMPLES)
         pool = unseen(
             data,
-            np.concatenate([model.trained_on, used_hashes(used["hashes"]), used["twin_fingerprints"]]),
+            np.concatenate(
+                [seen_by(model, config, data, track), used_hashes(used["hashes"]), used["twin_fingerprints"]]
+            ),
             track,
         )
         counted = (

@@ -36,14 +36,12 @@ def training_record(data: Dataset, trained: np.ndarray, shape: Task) -> dict[str
     }
 
 
-def calibration_pool(data: Dataset, model: Model, track: Track, seen: np.ndarray | None = None) -> Pool:
+def calibration_pool(data: Dataset, model: Model, track: Track, seen: np.ndarray) -> Pool:
     """The samples that `model` has not seen, of data that shows no sign of either fault.
 
-    seen: the hashes to leave out, in place of the model's own. An imported model's are not enough.
+    seen: the hashes to leave out. An imported model may have seen more than its `trained_on`.
     """
-    if seen is None and model.header.imported:
-        raise InputError("This command cannot tell which samples an imported network has seen.")
-    pool = unseen(data, model.trained_on if seen is None else seen, track)
+    pool = unseen(data, seen, track)
     refuse_edited_copies(data, pool, model.header.training, model.shape)
     refuse_ambiguous_names(data)
     return pool

@@ -14,8 +14,8 @@ from testbed.experiments.population import Population, Repeat
 from testbed.experiments.schemes import top_two
 from testbed.kernels import threaded_map
 from testbed.links import FIT_SAMPLES, Link
-from testbed.networks.engine import Engine
 from testbed.networks.model import Model
+from testbed.networks.native import native_npu
 from testbed.path import RadioPath
 from testbed.pipeline import Pipeline
 from testbed.schedule import schedule
@@ -105,7 +105,7 @@ class Study:
 
     def run(self, link: Link, channel: ChannelSettings, cases: Sequence[Case]) -> list[Repeated]:
         """Calibrate each case `repeats` times. Repeat r draws the same recordings in every case of its size."""
-        pipeline, path = Pipeline(link, Engine(self.model)), RadioPath(link.channel(channel))
+        pipeline, path = Pipeline(link, native_npu(self.model)), RadioPath(link.channel(channel))
         settings = [link.secure(), *(candidate for case in cases for candidate in case.candidates)]
         key = self.seed, Stream.EXPERIMENT
 

@@ -3,11 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import h5py
 import nir
+import numpy as np
 
 from testbed.errors import InputError
 
@@ -56,6 +58,20 @@ def read_nir(path: Path) -> nir.NIRGraph:
             f"{path} is damaged or is not a NIR file ({str(error).partition(chr(10))[0]}). "
             "Write it again with `nir.write`."
         ) from error
+
+
+def read_export(folder: Path) -> nir.NIRGraph:
+    """The two files that the testbed exports, as nested graphs in a row."""
+    encoder, decoder = (read_nir(folder / f"{name}.nir") for name in ("encoder", "decoder"))
+    first = unpack(encoder)
+    nodes = {
+        "input": first.nodes[first.input],
+        "encoder": encoder,
+        "unit": nir.Scale(np.array([unpack(decoder).metadata.get("input_unit", 1)])),
+        "decoder": decoder,
+        "output": nir.Output(None),
+    }
+    return nir.NIRGraph(nodes, list(pairwise(nodes)), first.metadata, type_check=False)
 
 
 def unpack(graph: nir.NIRGraph) -> NirGraph:

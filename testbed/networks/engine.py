@@ -33,7 +33,7 @@ class Engine:
     """Event-driven encoder and decoder. See `testbed.protocols.Npu` for the arrays, and `Runner` for streams."""
 
     def __init__(self, model: Model) -> None:
-        self.encoder, self.decoder = Runner(model.encoder), Runner(model.decoder)
+        self.encoder, self.decoder = map(Runner, model.networks.values())
 
     def encode(self, sensed: SpikeTrains) -> np.ndarray:
         return self.encoder.run(sensed)

@@ -58,6 +58,7 @@ class Model:
     hops: int16 [step, neuron at the split], the time-hopping code that it was trained with.
     trained_on: uint64 [recording], fingerprints of its training samples.
     hyper_weights: int8 [input, output] by matrix, as `hyper_shapes` lists them. Empty without a hypernetwork.
+    modules: the NPU of a model `of_modules`, while a program holds them. No file does, and its networks are empty.
     """
 
     header: Header
@@ -66,6 +67,7 @@ class Model:
     hops: np.ndarray
     trained_on: np.ndarray
     hyper_weights: dict[str, np.ndarray] = field(default_factory=dict)
+    modules: Any = field(default=None, repr=False)
     # The file and digest of a converted model, which stored runs know it by. A changed copy has none.
     _original: tuple[bytes, str] | None = field(default=None, init=False, repr=False)
 
@@ -74,7 +76,17 @@ class Model:
         return self.header.architecture
 
     @property
+    def of_modules(self) -> bool:
+        """Whether it is made of torch modules, and not of graphs."""
+        return bool(self.header.imported and self.header.imported.modules)
+
+    @property
     def networks(self) -> dict[str, Network]:
+        if self.of_modules:
+            raise InputError(
+                "This model is made of torch modules, which only torch can run, and this needs a graph of layers. "
+                "Export them as NIR, and use `testbed import`."
+            )
         return {"encoder": self.encoder, "decoder": self.decoder}
 
     @property
@@ -131,9 +143,10 @@ class Model:
     def check(self) -> None:
         """Raise a `ValueError` unless its parts fit each other. The kernels check no bounds."""
         shape, hops, encoder, decoder = self.shape, self.hops, self.encoder, self.decoder
-        if encoder.inputs != shape.inputs or not encoder.spiking or encoder.scaled:
+        graphs = not self.of_modules
+        if graphs and (encoder.inputs != shape.inputs or not encoder.spiking or encoder.scaled):
             raise ValueError(f"the encoder must take {shape.inputs:,} inputs and no gains, and give spikes")
-        if (decoder.inputs, decoder.outputs) != (self.split, shape.classes):
+        if decoder.inputs != self.split or (graphs and decoder.outputs != shape.classes):
             raise ValueError(f"the decoder must take {self.split:,} inputs to {shape.classes:,} classes")
         if self.split != shape.split:
             raise ValueError(f"the encoder has {self.split:,} outputs, and split_neurons is {shape.split:,}")
@@ -151,7 +164,7 @@ class Model:
 
     def _fields(self, exclude_defaults: bool = False) -> dict[str, Any]:
         fields = self.header.model_dump(mode="json", exclude_defaults=exclude_defaults)
-        return fields | {name: network.describe() for name, network in self.networks.items()}
+        return fields | {"encoder": self.encoder.describe(), "decoder": self.decoder.describe()}
 
     def _arrays(self) -> dict[str, np.ndarray]:
         arrays = {"hops": self.hops, "trained_on": self.trained_on} | self.hyper_weights

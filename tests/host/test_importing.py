@@ -13,10 +13,16 @@ from host.cli import main
 from host.datasets import open_data
 from host.unseen import calibration_samples
 from testbed.batches import untracked
+from testbed.data.digits import Digits
 from testbed.errors import InputError
-from testbed.networks.model import load_model
-from tests.host.conftest import strict_json
+from testbed.link.sensing import observe
+from testbed.networks.engine import Engine
+from testbed.networks.model import GAIN_UNIT, load_model
+from testbed.settings import LinkSettings
+from tests.host.conftest import ONE_PROMISE, strict_json
 from tests.recordings import as_pairs, real_nmnist, write_part
+
+SMALL = {"radio": "sim", "npu": "native", "alpha": 0.4, "shortlist": 2, "promise": ONE_PROMISE}
 
 
 def small_graph(*shape, outputs=10, leaky=False):
@@ -133,9 +139,6 @@ def test_a_user_may_say_what_it_was_trained_on(make, data, tmp_path):
 
 @pytest.mark.parametrize("split", ["10", "output"])
 def test_the_shared_cnn_keeps_its_accuracy_once_quantised(make, split):
-    from testbed.link.sensing import observe
-    from testbed.networks.engine import Engine
-    from testbed.settings import LinkSettings
     from tests.nir_reference import NirReference, shared_graph
 
     path = shared_graph("cnn_sinabs")
@@ -150,3 +153,40 @@ def test_the_shared_cnn_keeps_its_accuracy_once_quantised(make, split):
         np.mean(own.sum(axis=1).argmax(axis=1) == data.labels[indices]) for own in (expected, given)
     )
     assert floating > 0.94 and quantised >= floating - 0.01
+
+
+def test_a_run_keeps_to_test_and_leaves_the_rest_of_it_for_evaluate(make, data, tmp_path):
+    host.export_nir("nmnist", tmp_path / "export")
+    made = make(tmp_path / "export", split="encoder.output_neurons")
+    leaky = shutil.copytree(data, tmp_path / "leaky")
+    shutil.copytree(data / "Train", leaky / "Test", dirs_exist_ok=True)
+    host.calibrate(model=made.model, data=leaky, out=tmp_path / "run", plan_only=True, **SMALL)
+    certificate = host.resume(tmp_path / "run").certificate
+    assert "all of Train was taken as seen" in certificate.scope and "Test recordings" in certificate.scope
+    assert certificate.left_out["trained_on"] == 100
+    assert host.evaluate(tmp_path / "run").samples == 200 - len(drawn_from(made, data)[1])
+    with pytest.raises(InputError, match="no Train and Test"):
+        host.evaluate(tmp_path / "run", data=list(as_pairs(data / "Train")))
+
+
+def test_fine_tuning_forgets_nothing_of_what_the_network_may_have_seen(make, data, tmp_path):
+    pytest.importorskip("torch", reason="needs torch: uv sync --extra train")
+    made = make()
+    tuned = host.train(
+        tmp_path / "tuned.npz", start_from=made.model, data=data, training={"epochs": 2, "learning_rate": 2}
+    )
+    before, after = (load_model(own.model).encoder.layers[0].synapses[0].weights for own in (made, tuned))
+    assert not np.array_equal(before, after) and np.corrcoef(before.ravel(), after.ravel())[0, 1] > 0.9
+    assert drawn_from(tuned, data) == drawn_from(made, data)
+
+
+def test_an_export_imports_again_and_gives_the_same_spikes(make, tmp_path):
+    host.export_nir("nmnist", tmp_path / "export")
+    made = make(tmp_path / "export", split="encoder.output_neurons")
+    original, back = load_model("nmnist"), load_model(made.model)
+    sensed = observe(Digits("Test").read(np.arange(10)), back.shape, LinkSettings(), np.random.default_rng(0))
+    spikes = Engine(back).encode(sensed).astype(np.int16)
+    assert np.array_equal(spikes, Engine(original).encode(sensed))
+    gains = np.full((10, original.decoder.gain_count), GAIN_UNIT, np.int16)
+    expected = Engine(original).decode(spikes * np.int16(original.decoder.input_unit), gains)
+    assert expected.any() and np.array_equal(Engine(back).decode(spikes, gains[:, :0]), expected)
