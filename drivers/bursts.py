@@ -33,10 +33,16 @@ def reuse_buffers() -> None:
 
 
 class BurstLink:
-    """Threads share it, and wait for each other only while samples are transferred."""
+    """Threads share it, and wait for each other only while samples are transferred.
 
-    def __init__(self, transmitter: Transmitter, receiver: Receiver, resends: int = RESENDS) -> None:
-        self.transmitter, self.receiver, self._resends = transmitter, receiver, resends
+    aided: the markers give the receiver its timing, carrier and level. Otherwise they only find the frames.
+    """
+
+    def __init__(
+        self, transmitter: Transmitter, receiver: Receiver, resends: int = RESENDS, aided: bool = True
+    ) -> None:
+        self.aided = aided
+        self.transmitter, self.receiver, self.resends = transmitter, receiver, resends
         self.sample_rate = float(receiver.describe()["sample_rate"])
         self._lock = threading.Lock()
         # Not from the seed: a burst left over from an earlier run must not pass for this one's.
@@ -50,10 +56,10 @@ class BurstLink:
 
         It is sent again only on the transport's evidence, of which `note` is told first.
         """
-        layout = Layout(*lanes.shape)
+        layout = Layout(*lanes.shape, aided=self.aided)
         for attempt in itertools.count(1):
             number, played = next(self._numbers), False
-            period = synthesise(lanes, number)
+            period = synthesise(lanes, number, aided=self.aided)
             try:
                 with self._lock:
                     try:
@@ -73,16 +79,16 @@ class BurstLink:
                 )
             except TransportFault as fault:
                 note(Resend(fault.cause, str(fault), attempt, len(lanes) * played))
-                if attempt > self._resends:
+                if attempt > self.resends:
                     raise BenchError(f"{fault} A burst failed {attempt} times in a row.") from fault
-                log.warning(f"{fault} Sending the burst again, {attempt} of {self._resends}.")
+                log.warning(f"{fault} Sending the burst again, {attempt} of {self.resends}.")
                 time.sleep(PAUSE_SECONDS.get(fault.cause, 0) * 2 ** min(attempt - 1, 4))
         return heard, samples
 
     def listen(self, count: int) -> np.ndarray:
         """What the receiver hears with nothing sent. A gap does not matter to that, so it is tried again."""
         with self._lock:
-            for _ in range(self._resends):
+            for _ in range(self.resends):
                 with suppress(TransportFault):
                     return self.receiver.capture(count)
             return self.receiver.capture(count)

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from drivers.bursts import BurstLink
-from drivers.carrying import carry_in_bursts
+from drivers.carrying import back_off, carry_in_bursts
 from drivers.diagnosis import diagnose, pulse_snr_db
 from drivers.framing import Recovered
-from drivers.framing.layout import SAMPLES_PER_CHIP
+from drivers.framing.layout import CHIP_LIMIT, SAMPLES_PER_CHIP
 from drivers.sides import Resend
-from testbed.errors import BenchError
+from testbed.errors import BenchError, InputError
 from testbed.protocols import Heard
 from testbed.settings import ChannelSettings
 
@@ -21,6 +21,7 @@ from testbed.settings import ChannelSettings
 MAX_GAIN_CHANGE_DB = 0.25
 QUIET_MARGIN_DB = 10.0  # A receiver this far below the added noise lowers the SNR by 0.4 dB.
 RECENT_FRAMES = 64  # Losing most of these stops a run. One short burst that an interferer spoils must not.
+MOST_BACK_OFF = 0.7  # Where the noise is the receiver's own. Emulated fading alone never needs more.
 MEASURED = "path_gain", "receiver_snr_db"
 OPTIONAL = "_tracking"  # Ends the keys that runs of format 1 did not record.
 
@@ -38,7 +39,7 @@ class SampledRadio:
     returned with its losses. Were the batch dropped, resuming would send its hard frames again.
     """
 
-    physical = True
+    physical = own_clocks = True
 
     def __init__(
         self,
@@ -69,6 +70,11 @@ class SampledRadio:
 
     def carry(self, lanes: np.ndarray, rng: np.random.Generator) -> Heard:
         self.require_health()
+        if not self._link.aided and back_off(lanes).min() < MOST_BACK_OFF and not self._channel.add_noise:
+            raise InputError(
+                f"The transmitter's converter holds {20 * math.log10(CHIP_LIMIT):.0f} dB above a nominal pulse, "
+                "and this level is beyond that. Ask for lower levels, and raise tx_gain_db instead."
+            )
 
         def carry(frames: slice) -> tuple[Recovered, np.ndarray]:
             try:

@@ -50,6 +50,7 @@ def sound_path(link: BurstLink, frames: int) -> Sounding:
         np.random.default_rng(0).choice([-1, 1], (PROBE.lanes * PROBE.chips // WINDOW, 1)).astype(np.float32)
     )
     impulses = (CHIP_LIMIT * signs * (np.arange(WINDOW) == LEAD)).astype(np.complex64)
+    link = BurstLink(link.transmitter, link.receiver, link.resends)  # Aided, whatever it carries otherwise.
     means, variances = [], []
     for burst in burst_slices(frames, PROBE.lanes, PROBE.chips):
         count = len(range(frames)[burst])

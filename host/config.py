@@ -1,8 +1,9 @@
 """Everything that can be set, in a bench file or by an option."""
 
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, InstanceOf, PlainSerializer, model_validator
+from pydantic import Field, InstanceOf, PlainSerializer, ValidationError, model_validator
 
 from drivers.bursts import RESENDS
 from drivers.gnuradio import FlowgraphSettings
@@ -17,7 +18,7 @@ from testbed.networks.model import Model
 from testbed.networks.settings import Architecture, TrainingSettings
 from testbed.parts import Part
 from testbed.provenance import PartRecord
-from testbed.settings import ChannelSettings, LinkSettings, Settings
+from testbed.settings import AIDED_LINKS, ChannelSettings, LinkSettings, Settings, link_name
 
 DEFAULT_SAMPLES = {"paper": 6_000, "replay": 2_000}
 # Their receivers have noise of their own, and their path has a gain to measure.
@@ -111,9 +112,26 @@ class Config(Settings):
         link, real, twin = (given.get(table, {}) for table in ("link", "channel", "twin_channel"))
         if isinstance(link, dict) and given.get("method") == "paper":
             given = given | {"link": {"name": "paper"} | link}
+        given = _at_one_rate(given)
         if isinstance(real, dict) and isinstance(twin, dict):
             other = "tdl-a" if real.get("name") == "tdl-c" else "tdl-c"
             given = given | {"twin_channel": real | {"name": other, "add_noise": True} | twin}
             if given.get("radio") in SAMPLED_RADIOS and real.get("name") == "none":
                 given = given | {"channel": {"add_noise": "snr_db" in real} | real}
         return given
+
+
+def _at_one_rate(given: dict[str, Any]) -> dict[str, Any]:
+    """A link that stands alone sets the SDRs' sample rate, unless the one in use has its own, which then rules."""
+    link = given.get("link", {})
+    tables = {"pluto": given.get("pluto", {}), "gnuradio": given.get("gnuradio", {})}
+    if not all(isinstance(own, dict) for own in (link, *tables.values())) or link_name(link) in AIDED_LINKS:
+        return given
+    rate = {"sample_rate": link.get("sample_rate", LinkSettings.model_fields["sample_rate"].default)}
+    tables = {name: rate | own for name, own in tables.items()}
+    with suppress(ValidationError):  # It is reported with its table.
+        if given.get("radio") == "gnuradio":
+            link = link | FlowgraphSettings(**tables["gnuradio"]).model_dump(include={"sample_rate"})
+        elif given.get("radio") in SAMPLED_RADIOS:
+            link = link | PlutoSettings(**tables["pluto"]).model_dump(include={"sample_rate", "frequency_hz"})
+    return given | tables | {"link": link}

@@ -33,7 +33,7 @@ def check_parts(
     setting, demodulator = link.always_on(), link.demodulator
     capture = pipeline.transmit(data, indices, rows, [setting], path, rng).capture
     chips = capture.chips
-    by_step = chips[:, 0].reshape(len(chips), -1, link.model.shape.chips_per_step, 2)
+    by_step = chips[:, 0].reshape(len(chips), -1, demodulator.step_chips(), 2)
     found = pipeline.receive(capture, link.grid_of([setting])).acquired.found[0]
 
     if "trigger" in roles:

@@ -13,6 +13,7 @@ from testbed.errors import InputError
 from testbed.link.channel import Channel
 from testbed.link.decision import Lead, LogLoss
 from testbed.link.impulses import ImpulseModulator, RakeReceiver
+from testbed.link.standalone.parts import EnvelopeDetector, LeadOrEnd, PacketModulator, PacketReceiver
 from testbed.link.triggers import Cusum
 from testbed.link.wake_up import Correlator
 from testbed.networks.model import Model
@@ -38,8 +39,14 @@ def _impulse_radio(settings: LinkSettings) -> tuple[Part, ...]:
     return Cusum(), ImpulseModulator(), Correlator(), RakeReceiver(), Lead(), LogLoss()
 
 
+def _standalone(settings: LinkSettings) -> tuple[Part, ...]:
+    trigger, *_, score = _impulse_radio(settings)
+    return trigger, PacketModulator(), EnvelopeDetector(), PacketReceiver(), LeadOrEnd(), score
+
+
 # The parts of each link, in the order of `ROLES`. Their settings' defaults are in `testbed.settings`.
 LINKS: dict[str, Callable[[LinkSettings], tuple[Part, ...]]] = {
+    "standalone": _standalone,
     "ideal": _impulse_radio,
     "paper": _impulse_radio,
 }
@@ -113,6 +120,17 @@ class Link:
             for stage in self._declared()
         )
         return Grid(sensor, receiver, decision)
+
+    def longest(self, settings: Sequence[Thresholds]) -> int | None:
+        """The most steps of data that any of `settings` reads, where a packet may end there."""
+        steps = max(self.stop_rule.longest(**self.stop_rule.own(setting)) for setting in settings)
+        return int(steps) if self.settings.stands_alone and steps < math.inf else None
+
+    def false_wake_up_steps(self, setting: Thresholds) -> float:
+        """What noise is expected to cost the main receiver in a frame's real time, most of which is not sent."""
+        seconds = 1e-6 * self.model.shape.step_us * self.settings.frame_steps
+        alarms = seconds * self.wake_up.false_alarm_rate(**self.wake_up.own(setting))
+        return alarms * self.demodulator.false_alarm_steps()
 
     def secure(self) -> Thresholds:
         """Never wake, and answer every class."""

@@ -96,7 +96,14 @@ class WakeUp(Detector):
 
     @abstractmethod
     def measure(self, chips: np.ndarray, state: Any) -> tuple[np.ndarray, Any]:
-        """From its antenna's converter codes, integers [frame, chip, I/Q], a whole number of steps long."""
+        """From its antenna's converter codes, integers [frame, chip, I/Q], a whole number of steps long.
+
+        The trace may have several rows to a step.
+        """
+
+    def false_alarm_rate(self, **thresholds: Any) -> float:
+        """Alarms a second on noise alone, where a frame on air is only a short part of the sensor's frame."""
+        return 0.0
 
 
 class StopRule(Detector):
@@ -105,6 +112,10 @@ class StopRule(Detector):
     @abstractmethod
     def measure(self, spikes: np.ndarray, state: Any) -> tuple[np.ndarray, Any]:
         """From the decoder's output [frame, step, class]: bool, or float32 in units of spikes."""
+
+    def longest(self, **thresholds: Any) -> float:
+        """Steps of data by which it has always fired. No more need be sent."""
+        return math.inf
 
 
 class Score(Part, ABC):
@@ -140,6 +151,10 @@ class Modulator(Part, ABC):
     @abstractmethod
     def antennas(self) -> tuple[int, int]:
         """How many receive, and how many transmit."""
+
+    def frame_size(self, longest: int | None) -> tuple[int, int]:
+        """The lanes and chips of a frame on air, with at most `longest` steps of data. For a run's budget."""
+        return 1 + self.antennas()[0], self.link.frame_steps * self.model.shape.chips_per_step
 
     @abstractmethod
     def window(self, sensed: "SpikeTrains", frames: np.ndarray, starts: np.ndarray) -> "SpikeTrains":
@@ -180,7 +195,7 @@ class Demodulator(Part, ABC):
 
     @abstractmethod
     def acquire(self, searched: Any, alarms: np.ndarray | None, **thresholds: Any) -> Acquired:
-        """Come on at `alarms`, bool [frame, step], and look for pilots. Without alarms it is always on."""
+        """Come on at `alarms`, as the wake-up receiver gave them, and look for pilots. Without any it is always on."""
 
     @abstractmethod
     def data_steps(self, found: np.ndarray) -> np.ndarray:
@@ -197,11 +212,28 @@ class Demodulator(Part, ABC):
         """The arguments of `Npu.decode`, for the first `steps` of data."""
 
     @abstractmethod
-    def on_time(self, alarms: np.ndarray | None, acquired: Acquired, listening: int) -> np.ndarray:
-        """bool [step], when it was on in one frame, `listening` steps of that from the pilots on. For drawing."""
+    def on_time(
+        self, chips: np.ndarray, alarms: np.ndarray | None, acquired: Acquired, listening: float
+    ) -> np.ndarray:
+        """When it was on in one frame, `listening` steps of that from the pilots on. For drawing.
 
-    def pilot_steps(self) -> int:
-        return self.model.shape.pilot_steps
+        bool, with an entry for each row of the wake-up receiver's trace.
+        """
+
+    def pilot_trace(self, chips: np.ndarray) -> np.ndarray:
+        """[frame, step]: how much each step looks like pilots. For drawing."""
+        return np.asarray(self.search(chips, None))
+
+    @abstractmethod
+    def pilot_steps(self) -> float:
+        """How long the pilots keep it on."""
+
+    def step_chips(self) -> int:
+        return self.model.shape.chips_per_step
+
+    def false_alarm_steps(self) -> float:
+        """What each alarm of `WakeUp.false_alarm_rate` costs."""
+        return 0.0
 
 
 class Equipment(Part):

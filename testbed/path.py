@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from testbed.link.air import propagate
+from testbed.link.air import propagate, radiate
 from testbed.link.channel import Channel
+from testbed.link.signals import Waveform
 from testbed.protocols import Heard, Radio
 
 
@@ -42,7 +43,7 @@ class RadioPath:
         edges = np.cumsum([0, *(len(signal.chips) for signal in signals)])
         gains = (10 ** ((levels_db + self.level_db) / 20)).astype(np.float32)
         mixed = [
-            propagate(signal, self.channel, rng, gains[first:end])
+            self._mix(signal, gains[first:end], rng)
             for signal, (first, end) in zip(signals, pairwise(edges), strict=True)
         ]
         lanes = mixed[0] if len(mixed) == 1 else np.concatenate(mixed)
@@ -51,3 +52,10 @@ class RadioPath:
         bursts = [self.radio.carry(own, rng) for own in np.split(lanes, np.flatnonzero(np.diff(blocks)) + 1)]
         lanes, lost = (np.concatenate([burst[field] for burst in bursts]) for field in (0, 1))
         return Heard(lanes, lost, tuple(raw for burst in bursts for raw in burst.raw))
+
+    def _mix(self, signal: Any, gains: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        if isinstance(signal, Waveform):
+            return radiate(
+                signal, self.channel, rng, gains, clocks=not getattr(self.radio, "own_clocks", False)
+            )
+        return propagate(signal, self.channel, rng, gains)

@@ -86,8 +86,12 @@ class Pipeline:
         sensor: Sequence[Thresholds],
         path: RadioPath,
         rng: np.random.Generator,
+        longest: int | None = None,
     ) -> Transmission:
-        """Sense, encode, modulate and send `rows`, whose samples are `indices` of `data`, for each `sensor` setting."""
+        """Sense, encode, modulate and send `rows`, whose samples are `indices` of `data`, for each `sensor` setting.
+
+        longest: steps of data, as `Link.longest` gives them for the settings that will receive the frames.
+        """
         trigger, modulator, steps = self.link.trigger, self.link.modulator, self.link.settings.frame_steps
         events = data.read(indices[rows["sample"][rows["signal"]]])
         lead_in, sensed, onsets = self._scene.observe(events, rows["signal"], trigger.lead_in, rng)
@@ -98,7 +102,8 @@ class Pipeline:
         for own, members in _by_own_thresholds(modulator, sensor):
             fired = [_first(trigger.alarms(trace, sensor[member]), len(rows), steps) for member in members]
             own_rows, starts, frames = _distinct(np.array(fired))
-            spikes = self._npu.encode(modulator.window(sensed, own_rows, starts))
+            window = modulator.window(sensed, own_rows, starts)
+            spikes = self._npu.encode(window if longest is None else window.first(longest))
             sent_as[members] = frames + sum(len(earlier[0]) for earlier in sent)
             sent.append((own_rows, starts, modulator.modulate(spikes, starts, **own)))
         frame_rows, starts = (np.concatenate([one[field] for one in sent]) for field in (0, 1))
@@ -124,6 +129,8 @@ class Pipeline:
             for own, setting in zip(alarms, grid.receiver, strict=True)
         ]
         acquired = Acquired(*map(np.array, zip(*each, strict=True)))
+        if any(unseen := [self.link.false_wake_up_steps(setting) for setting in grid.receiver]):
+            acquired = acquired._replace(idle=acquired.idle + np.array(unseen)[:, None])
         # Nothing is known of a lost frame, so it is charged the most that it could have cost.
         acquired.found[:, capture.lost] = NOT_FOUND
         acquired.idle[:, capture.lost] = self.link.settings.frame_steps
@@ -162,7 +169,8 @@ class Pipeline:
         rng: np.random.Generator,
     ) -> Table:
         """Send each row once, and receive it with `setting` applied."""
-        return self.replay(self.transmit(data, indices, rows, [setting], path, rng), rows, [setting])[0]
+        sent = self.transmit(data, indices, rows, [setting], path, rng, self.link.longest([setting]))
+        return self.replay(sent, rows, [setting])[0]
 
     def _count(
         self,

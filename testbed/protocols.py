@@ -27,6 +27,9 @@ class Radio(Protocol):
     """Carries chips from the emulated air to the receivers' converters.
 
     physical: whether frames that are sent together may share a fate. It is then given one burst at a time.
+
+    The air emulates errors of timing, carrier and clock for a link that stands alone. A radio that brings its
+    own says so with `own_clocks = True`.
     """
 
     physical: bool

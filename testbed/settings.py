@@ -1,5 +1,6 @@
 """The link's durations and its channel. Defaults are the paper's, where it gives one."""
 
+import math
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -24,16 +25,52 @@ class Presets(Settings):
         vars(self).update({key: x for key, x in self.presets().items() if key not in self.model_fields_set})
 
 
+SAMPLES_PER_CHIP = 3  # On every radio that works in samples.
+MAX_CARRIER = (
+    0.105  # Cycles a chip that the standalone receiver searches. 50 ppm of 2.45 GHz is 0.092 at 4 MS/s.
+)
+ADDRESSES = 16  # Of the standalone link.
+
+AIDED_LINKS = "ideal", "paper"  # They are given timing and carrier.
+# Settings that only those have, and settings that only the others have.
+AIDED_ONLY = (
+    "wake_steps",
+    "guard_steps",
+    "wake_delay",
+    "combine_paths",
+    "sleep_again",
+    "pilot_threshold",
+)
+STANDALONE_ONLY = (
+    "packet_steps",
+    "run_chips",
+    "pilot_chips",
+    "start_up_steps",
+    "wake_noise_figure_db",
+    "ppm",
+    "frequency_hz",
+    "sample_rate",
+)
 LINK_PRESETS: dict[str, dict[str, Any]] = {
+    "standalone": {},
     "ideal": {},
     "paper": {"wake_steps": 2, "combine_paths": False, "sleep_again": False, "stop_early": False},
 }
 
 
+def link_name(given: dict[str, Any]) -> Any:
+    """The link that `[link]` settings mean. Without a name, a setting that only `ideal` has chooses that."""
+    return given.get(
+        "name", "ideal" if given.keys() & AIDED_ONLY else LinkSettings.model_fields["name"].default
+    )
+
+
 class LinkSettings(Presets):
     """Which link, with its frame and its receiver. These can change without retraining."""
 
-    name: Literal["ideal", "paper"] = Field("ideal", description="Which parts the link is made of")
+    name: Literal["standalone", "ideal", "paper"] = Field(
+        "ideal", description="Which parts the link is made of"
+    )
     frame_steps: int = Field(60, ge=8, le=MAX_STEPS, description="Steps that the sensor watches, Lmax")
     signal_steps: int = Field(40, ge=1, description="Steps of the signal of interest, Lsig")
     noise_rate: float = Field(0.02, gt=0, le=0.5, description="Chance of a noise event per input and step")
@@ -45,13 +82,65 @@ class LinkSettings(Presets):
     sleep_again: bool = Field(True, description="The main receiver sleeps when it finds no pilots")
     stop_early: bool = Field(True, description="Replay may switch the receiver off once a class leads")
     pilot_threshold: float = Field(0.35, gt=0, description="Pilots count as found above this; 1 is nominal")
+    packet_steps: int | None = Field(
+        None, ge=1, le=MAX_STEPS, description="The longest packet that is tried; without it, signal_steps"
+    )
+    run_chips: int = Field(
+        16, ge=8, le=64, multiple_of=4, description="The wake-up signal is on or off for this long at a time"
+    )
+    pilot_chips: int = Field(40, ge=24, le=256, description="Pulses of the pilots, one a chip")
+    start_up_steps: int = Field(
+        2, ge=0, le=64, description="Steps that each start of the main receiver costs"
+    )
+    wake_noise_figure_db: float = Field(
+        0.0, ge=0, le=30, description="How much noisier the wake-up receiver is than the main one"
+    )
+    ppm: float = Field(
+        50.0, ge=0, le=100, description="The most that the two ends' carriers and clocks differ by"
+    )
+    frequency_hz: float = Field(
+        2.45e9, gt=0, le=1e12, description="The carrier. On a Pluto it is the Pluto's"
+    )
+    sample_rate: float = Field(
+        4e6, ge=1e3, le=1e11, description="Three samples make a chip. An SDR's own rules"
+    )
+
+    @property
+    def stands_alone(self) -> bool:
+        """Whether the receiver finds timing, carrier and level by itself."""
+        return self.name not in AIDED_LINKS
+
+    @property
+    def longest_packet(self) -> int:
+        return min(self.packet_steps or self.signal_steps, self.frame_steps)
+
+    @property
+    def chip_rate(self) -> float:
+        return self.sample_rate / SAMPLES_PER_CHIP
+
+    @property
+    def max_carrier_error(self) -> float:
+        """In cycles a chip."""
+        return 1e-6 * self.ppm * self.frequency_hz / self.chip_rate
 
     def presets(self) -> dict[str, Any]:
         return LINK_PRESETS[self.name]
 
     def caveat(self) -> str:
         """What a certificate must say of this link."""
+        if self.stands_alone:
+            return (
+                f"It found timing, carrier and level from each packet, at {self.sample_rate / 1e6:g} MS/s, which is "
+                f"the only rate covered. The sim and loopback radios draw errors of up to {self.ppm:g} ppm for every "
+                "frame. Any other has only its own errors, so one device that sends to itself tests none."
+            )
         return "It was given the timing and the carrier, which a device would have to find."
+
+    @model_validator(mode="before")
+    @classmethod
+    def _named(cls, given: Any) -> Any:
+        named = isinstance(given, dict) and given.keys() & AIDED_ONLY
+        return given | {"name": link_name(given)} if named else given
 
     @model_validator(mode="after")
     def _fits(self) -> "LinkSettings":
@@ -59,6 +148,24 @@ class LinkSettings(Presets):
             raise ValueError("signal_steps must not exceed frame_steps")
         if self.wake_delay > self.guard_steps:
             raise ValueError("wake_delay must not exceed guard_steps, or the pilots are always missed")
+        foreign, other = (AIDED_ONLY, "ideal") if self.stands_alone else (STANDALONE_ONLY, "standalone")
+        for key in foreign:
+            if getattr(self, key) != type(self).model_fields[key].default:
+                raise ValueError(
+                    f'the {self.name} link has no {key}. Remove it, or set name = "{other}" in [link]'
+                )
+        if self.stands_alone and self.wake_address >= ADDRESSES:
+            raise ValueError(
+                f"the {self.name} link has {ADDRESSES} addresses. Choose a wake_address below that"
+            )
+        if self.stands_alone and self.max_carrier_error > MAX_CARRIER:
+            excess = self.max_carrier_error / MAX_CARRIER
+            rate = math.ceil(self.sample_rate * excess / 1e5) / 10
+            raise ValueError(
+                f"{self.ppm:g} ppm of {self.frequency_hz / 1e6:,.0f} MHz is more than the receiver finds at "
+                f"{self.sample_rate / 1e6:g} MS/s. Raise sample_rate to {rate:g}e6, "
+                f"or, if the radios' clocks are that close, set ppm = {math.floor(self.ppm / excess)} in [link]"
+            )
         return self
 
 

@@ -13,6 +13,7 @@ from testbed.thresholds import Thresholds
 class Timeline(NamedTuple):
     """What one setting made of an `Example`. Steps count from 0. Of a lost frame, none of it means anything.
 
+    Where the wake-up receiver's trace has several rows to a step, so have `wake`, `on` and `spikes`.
     wake, pilots: [step], the traces of the wake-up receiver and of the search for pilots.
     on: bool [step], whether the main receiver was on.
     spikes: [step, class], the decoder's output that counted, up to each step's end.
@@ -31,10 +32,13 @@ def follow(pipeline: Pipeline, example: Example, setting: Thresholds) -> Timelin
     heard = pipeline.receive(Capture(chips, example.lost), link.grid_of([setting]))
     acquired, listening = Acquired(*(field[0] for field in heard.acquired)), heard.listening.item()
     alarms = None if example.lost[0] else link.wake_up.alarms(wake, setting)
-    on = demodulator.on_time(alarms, acquired, listening)
+    on = demodulator.on_time(chips, alarms, acquired, listening)
 
     spikes = np.zeros((len(on), link.model.shape.classes), np.float32)
-    if acquired.found.item() != NOT_FOUND and (steps := listening - demodulator.pilot_steps()):
+    if acquired.found.item() != NOT_FOUND and (steps := round(listening - demodulator.pilot_steps())):
         tuned = demodulator.tune(chips, np.array([0]), acquired.found, **own)
-        spikes[np.flatnonzero(on)[-steps:]] = pipeline.decode(chips, tuned, steps, own)[0, :steps]
-    return Timeline(wake[0], np.asarray(demodulator.search(chips, None))[0], on, spikes.cumsum(axis=0))
+        rows_a_step = demodulator.step_chips() * len(on) // chips.shape[2]
+        spikes[np.flatnonzero(on)[::-rows_a_step][:steps][::-1]] = pipeline.decode(chips, tuned, steps, own)[
+            0, :steps
+        ]
+    return Timeline(wake[0], demodulator.pilot_trace(chips)[0], on, spikes.cumsum(axis=0))

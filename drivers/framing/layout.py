@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 
 from drivers.framing.marker import COUNTER_BITS, MARKER_CHIPS
 from testbed.errors import InputError
+from testbed.settings import SAMPLES_PER_CHIP
 
-SAMPLES_PER_CHIP = 3
 IF = 0.25  # Cycles a sample. The band is IF ± 0.208, clear of DC and of its own I/Q image.
 SAMPLE_RATE = 12e6  # Fast enough that 50 ppm of 6 GHz, 0.025 cycles a sample, keeps it clear.
 MAX_CLOCK_ERROR = 120e-6

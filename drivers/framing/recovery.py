@@ -122,10 +122,10 @@ def recover(
     return Recovered(lanes, lost, stale=len(markers) < len(heard), health=health, spans=places)
 
 
-def raw_burst(samples: np.ndarray, heard: Recovered) -> RawBurst:
-    """The capture that `heard` was recovered from, in the form in which it is kept."""
+def raw_burst(samples: np.ndarray, spans: np.ndarray) -> RawBurst:
+    """A capture whose frames lie at `spans`, in the form in which it is kept."""
     codes = np.rint(np.ascontiguousarray(samples, np.complex64).view(np.float32) * CONVERTER_STEPS)
-    return RawBurst(codes.astype(np.int16).reshape(-1, 2), heard.spans)
+    return RawBurst(codes.astype(np.int16).reshape(-1, 2), spans)
 
 
 def _spans(markers: np.ndarray, layout: Layout) -> np.ndarray:

@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from drivers.bursts import BurstLink
-from drivers.loopback import LoopbackRadio
+from drivers.loopback import loopback
 from drivers.sampled import SampledRadio
 from drivers.sides import Resend
 from host.bench.sides import check_sides, open_sides
@@ -55,7 +55,7 @@ def open_link(config: Config) -> Iterator[BurstLink]:
         sides = stack.enter_context(open_sides(config, local)) if (local := _local_sides(config)) else {}
         for address, names in config.nodes.sides().items():
             sides |= stack.enter_context(remote_sides(config, address, names))
-        yield BurstLink(sides["transmitter"], sides["receiver"], config.resends)
+        yield BurstLink(sides["transmitter"], sides["receiver"], config.resends, not config.link.stands_alone)
 
 
 @contextmanager
@@ -71,7 +71,7 @@ def open_radio(
             yield own
         return
     if config.radio not in SAMPLED_RADIOS:
-        yield SimRadio() if config.radio == "sim" else LoopbackRadio(config.keep_iq)
+        yield SimRadio() if config.radio == "sim" else loopback(config.link, config.keep_iq)
         return
     with open_link(config) as bursts:
         radio = SampledRadio(config.channel, bursts, earlier, note, config.keep_iq)

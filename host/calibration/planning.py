@@ -88,7 +88,7 @@ def make_plan(
         secure=link.secure(),
         decides=link.decides(),
         digits=DIGITS,
-        budget=_budget(config, link, len(rows), len(candidates)),
+        budget=_budget(config, link, len(rows), candidates),
         data=inputs.data.description,
         twin_samples=len(inputs.twin),
         left_out={"trained_on": pool.seen, "duplicates": pool.duplicates},
@@ -97,6 +97,7 @@ def make_plan(
         versions=installed_versions(),
         twin_seconds=seconds,
         explores=explores,
+        packet_steps=link.longest(candidates),
     )
     run.remember_places(config)
     run.write(PLAN, plan)
@@ -107,17 +108,24 @@ def installed_versions() -> dict[str, str]:
     return {name: version(name) for name in ("neurocomm-testbed", "numpy", "numba", "scipy")}
 
 
-def _budget(config: Config, link: Link, rows: int, candidates: int) -> Budget:
-    shape = link.model.shape
-    lanes, chips = 1 + shape.rx_antennas, config.link.frame_steps * shape.chips_per_step
+def _budget(config: Config, link: Link, rows: int, settings: list[Thresholds]) -> Budget:
+    shape, candidates, aided = link.model.shape, len(settings), not config.link.stands_alone
+    lanes, chips = link.modulator.frame_size(link.longest(settings))
+    chip_bytes = link.demodulator.digitise(np.zeros((1, 1, 1), np.complex64)).nbytes
     row_bytes = 8 * shape.classes + 19
     if config.method == "paper":
         frames, frame_bytes = rows * candidates, 2 * row_bytes
     else:
-        frames, frame_bytes = rows, 2 * lanes * chips + 25 + candidates * row_bytes
-    frame_samples = Layout(1, lanes, chips).period_samples
+        frames, frame_bytes = rows, chip_bytes * lanes * chips + 25 + candidates * row_bytes
+    frame_samples = Layout(1, lanes, chips, aided=aided).period_samples
     device = config.gnuradio if config.radio == "gnuradio" else config.pluto
-    rate = device.sample_rate if config.radio in SAMPLED_RADIOS else SAMPLE_RATE
+    rate = (
+        device.sample_rate
+        if config.radio in SAMPLED_RADIOS
+        else SAMPLE_RATE
+        if aided
+        else config.link.sample_rate
+    )
     frame_bytes += config.keep_iq * round(RAW_BYTES * frame_samples)
     return Budget(
         frames=frames, airtime_seconds=frames * frame_samples / rate, disk_bytes=frames * frame_bytes

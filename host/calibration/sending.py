@@ -113,7 +113,9 @@ class Sender:
         """`replay` keeps the capture. `paper` sends far more frames, and keeps only their table."""
         began, rng = time.time(), generator(self._config.seed, Stream.ON_AIR, number, batch)
         sensor = self._link.grid_of(settings).sensor
-        sent = bench.pipeline.transmit(*self._samples, rows, sensor, bench.path, rng)
+        sent = bench.pipeline.transmit(
+            *self._samples, rows, sensor, bench.path, rng, self._link.longest(settings)
+        )
         if self._config.method == "paper":
             (table,) = bench.pipeline.replay(sent, rows, settings)
             arrays = {name: table[name] for name in MEASURED}

@@ -9,17 +9,22 @@ from drivers.levels import MIN_HEADROOM_DB, Reading, Target, better_gains, read_
 from drivers.pluto.finding import load_libiio
 from host.bench.npus import choose_npu, placed_npu
 from host.bench.opening import make_link
-from host.bench.radios import check_radio, open_link
+from host.bench.radios import check_radio, open_link, open_radio
 from host.bench_file import load_config
 from host.config import SAMPLED_RADIOS, Config
 from host.runs.records import Record
+from testbed.batches import generator
 from testbed.errors import BenchError, Error
+from testbed.margin import MOST_DB, measure_margin
 from testbed.networks.model import load_model
+from testbed.path import RadioPath
 
 MAX_TRIALS = 8
 MARGIN_DB = 0.5  # So that the gains which are suggested pass the next measurement too.
 MAX_CLOCK_PPM = 55.0  # Two units, each within 25, and the measurement's error.
 MAX_NOISE_DBFS = -20.0
+USB_SAMPLE_RATE = 5e6
+LEVEL_CHECKS = "SNR", "Gains"  # Packets can still be sent if only these fail.
 
 
 class Check(Record):
@@ -31,16 +36,21 @@ class Check(Record):
 
 
 class Checkup(Record):
-    """`reading` is at the bench's own gains. `suggested` is at better ones, if those were needed and found."""
+    """`reading` is at the bench's own gains. `suggested` is at better ones, if those were needed and found.
+
+    margin_db: by how much the signal of a link that stands alone may weaken, until one packet in ten is lost.
+    """
 
     ok: bool
     checks: list[Check]
     reading: Reading | None = None
     suggested: Reading | None = None
+    margin_db: float | None = None
 
 
 def doctor(config: str | Path | None = None, **settings: Any) -> Checkup:
     """Check the installation and, for a Pluto, the device, its noise floor, SNR, headroom and clocks.
+    For a link that stands alone, also send packets through the whole of it, and measure its margin.
 
     `config` and `settings` are as for `calibrate`. Short probes are transmitted, at gains up to the safe
     limit. A failed check is a result, not an error: look at `ok`.
@@ -64,8 +74,47 @@ def doctor(config: str | Path | None = None, **settings: Any) -> Checkup:
                 checks.append(_check("Gains", False, _advice(suggested, bench)))
         except BenchError as error:
             checks.append(_check("Device", False, str(error)))
+    margin_db = None
+    if bench.link.stands_alone and all(own.status != "failed" or own.name in LEVEL_CHECKS for own in checks):
+        check, margin_db = _whole_link(bench)
+        checks += [check, *_usb(bench)]
     ok = all(check.status != "failed" for check in checks)
-    return Checkup(ok=ok, checks=checks, reading=reading, suggested=suggested)
+    return Checkup(ok=ok, checks=checks, reading=reading, suggested=suggested, margin_db=margin_db)
+
+
+def _whole_link(bench: Config) -> tuple[Check, float | None]:
+    """Packets of random spikes, from the modulator to the decoder's input, ever weaker."""
+    try:
+        link = make_link(bench, load_model(bench.model))
+        with open_radio(bench, link) as radio:
+            nominal, margin_db = measure_margin(
+                link, RadioPath(link.channel(bench.channel), radio), generator(bench.seed)
+            )
+    except Error as error:
+        return _check("Link", False, str(error)), None
+    found = (
+        f"{nominal.woken:.0%} of packets woke the receiver, and it read {nominal.read:.0%}, "
+        f"with {nominal.wrong:.1%} of spikes wrong."
+    )
+    needed = -min(bench.promise.levels())
+    fix = f"The promises ask for {needed:g} dB. Raise the SNR or, where echoes are long, run_chips in [link]."
+    if margin_db is None:
+        return _check("Link", False, f"It has no margin: {found}", fix), None
+    most = " or more" * (margin_db == MOST_DB)
+    finding = f"Its margin is {margin_db:.1f} dB{most}, until one packet in ten is lost. As it is, {found}"
+    if margin_db < needed:  # Only a calibration can tell whether the decoder copes.
+        return Check(name="Link", status="note", finding=f"{finding} {fix}"), margin_db
+    return _check("Link", True, finding), margin_db
+
+
+def _usb(bench: Config) -> list[Check]:
+    if not bench.radio.endswith("pluto") or bench.pluto.sample_rate <= USB_SAMPLE_RATE:
+        return []
+    finding = (
+        f"USB carries about {USB_SAMPLE_RATE / 1e6:g} MS/s without gaps. Bursts may be faster, but to listen all the "
+        "time, calibrate without sample_rate in [pluto]."
+    )
+    return [Check(name="Sample rate", status="note", finding=finding)]
 
 
 def _check(name: str, passed: bool, finding: str, fix: str = "") -> Check:

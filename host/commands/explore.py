@@ -43,6 +43,8 @@ def explore(
     again = {name for name, value in given.items() if isinstance(value, Model)}  # `as_given` checks it.
     if fixed := given.keys() - CHANGEABLE - again:
         raise InputError(f"{', '.join(sorted(fixed))} cannot change, since the captures are already made.")
+    if origin.plan.packet_steps:
+        given["link"] = {"packet_steps": origin.plan.packet_steps}
     config = override(stored.model_dump(), given | {"keep_iq": False}, stored=True)
     if not any(isinstance(config.parts.get(role), Part) for role in RECEIVER_ROLES):
         raise InputError(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from host.files import ensure_folder, write_whole
 from host.progress import log
-from host.reporting import answers, candidates, frame
+from host.reporting import answers, candidates, frame, packet
 from host.reporting.charts import Chart, can_draw, styled
 from host.reporting.evidence import Evidence, gather
 from host.reporting.page import render_page
@@ -21,6 +21,7 @@ CHARTS: tuple[Callable[[Evidence], Chart | None], ...] = (
     candidates.pareto,
     candidates.twin_against_air,
     frame.timeline,
+    packet.packet,
     answers.wake_ups,
     answers.set_sizes,
     answers.coverage,

@@ -29,8 +29,10 @@ IMPULSE_COLOURS = {"wake-up": RED, "pilots": ORANGE, "data": BLUE}
 def timeline(evidence: Evidence) -> Chart | None:
     if (frame := evidence.timeline) is None or (example := evidence.example) is None:
         return None
+    if evidence.run.config.link.stands_alone:  # Its air keeps another time, and has a figure of its own.
+        return None
     thresholds, label, lost = evidence.thresholds, evidence.frames["label"][example.row], example.lost.item()
-    impulses, answer = _impulses(example, evidence), np.flatnonzero(evidence.frames["sets"][example.row])
+    impulses = _impulses(example, evidence)
     edges = np.arange(len(example.counts) + 1)
     figure, all_axes = panels(6.4, rows=len(LABELS), left=1.05, top=0.1, right=0.83, hspace=0.2)
     sensor, change, sent, wake, pilots, decoder = all_axes
@@ -85,7 +87,7 @@ def timeline(evidence: Evidence) -> Chart | None:
         "The sensor transmits once "
         "its change statistic (CUSUM) passes λs, and the correlator wakes the main receiver at λw. The detectors' "
         f"traces cover the whole capture, but the main receiver used only the shaded steps. "
-        + _ending(frame, lost, answer, label, evidence.class_names)
+        + ending(evidence, f"{frame.on.sum()} of {len(frame.on)} steps")
     )
     return Chart("One frame", caption, figure, *_table(frame, example, impulses, evidence.class_names))
 
@@ -102,14 +104,18 @@ def _impulses(example: Example, evidence: Evidence) -> Impulses:
     return {name: (times[kinds == kind], antenna[kinds == kind]) for kind, name in enumerate(IMPULSE_COLOURS)}
 
 
-def _ending(frame: Timeline, lost: bool, classes: np.ndarray, label: int, names: list[str]) -> str:
-    if lost:
+def ending(evidence: Evidence, on_time: str) -> str:
+    """What became of the example."""
+    assert evidence.example is not None
+    row, names = evidence.example.row, evidence.class_names
+    label, classes = evidence.frames["label"][row], np.flatnonzero(evidence.frames["sets"][row])
+    if evidence.example.lost.item():
         return "The radio lost this frame, so it is an error and is charged every step."
     answer = "{" + ", ".join(names[one] for one in classes) + "}" if len(classes) else "empty"
-    if len(classes) == frame.spikes.shape[1]:
+    if len(classes) == len(names):
         answer = "every class"
     return (
-        f"It was on for {frame.on.sum()} of {len(frame.on)} steps. The answer was {answer}, which "
+        f"The main receiver was on for {on_time}. The answer was {answer}, which "
         f"{'holds' if label in classes else 'misses'} the true class, {names[label]}."
     )
 

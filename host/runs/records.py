@@ -87,6 +87,7 @@ class Plan(Record):
     versions: dict[str, str]
     twin_seconds: float
     explores: Origin | None = None
+    packet_steps: int | None = None  # Of the packets on air, where they end after what the candidates read.
 
 
 class Joules(Record):

@@ -60,6 +60,10 @@ class SpikeTrains:
         steps = np.minimum(starts[:, None] + np.arange(stop + 1), stop)
         return SpikeTrains(self.pixels, self.bounds[frames[:, None], steps])
 
+    def first(self, steps: int) -> "SpikeTrains":
+        """No more than the first `steps` of each frame."""
+        return SpikeTrains(self.pixels, np.ascontiguousarray(self.bounds[:, : steps + 1]))
+
     def packed(self) -> "SpikeTrains":
         """The same frames, end to end in `pixels` with nothing between them."""
         first, last = self.bounds[:, 0], self.bounds[:, -1]

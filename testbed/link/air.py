@@ -7,7 +7,10 @@ from scipy.special import ndtri
 
 from testbed.kernels import kernel
 from testbed.link.channel import Channel
-from testbed.link.signals import SILENT, Pulses
+from testbed.link.clocks import free_run
+from testbed.link.signals import SILENT, Pulses, Waveform
+
+LEAD_CHIPS, TAIL_CHIPS = (36, 60), 28  # Of noise before a packet, at least and at most, and after it.
 
 
 def propagate(
@@ -31,6 +34,37 @@ def propagate(
 def add_echoes(lanes: np.ndarray, pulses: Pulses, taps: np.ndarray, lead: int = 0) -> None:
     """Add `pulses` to `lanes` through `taps`, as `Channel.draw` gives them, the wake-up antenna's last."""
     _add_echoes(lanes, pulses.chips, pulses.amplitudes, taps, pulses.chips_per_step, lead)
+
+
+def radiate(
+    waveform: Waveform, channel: Channel, rng: np.random.Generator, gains: np.ndarray, clocks: bool = True
+) -> np.ndarray:
+    """What one antenna would hear: complex64 [frame, 1, chip], each packet at a random time in a stretch of noise.
+
+    Every frame meets a new channel. `gains`, float32 [frame], scale what is transmitted.
+    clocks: draw each frame's timing within a chip, carrier error and clock error too, for a radio that has none.
+    """
+    frames, chips = waveform.chips.shape
+    shape = frames, frame_chips(chips, waveform.step_chips)
+    taps = channel.draw(frames, rng)[:, 0, 0] * gains[:, None]
+    heard = np.zeros(shape, np.complex64)
+    _add_faded(heard, waveform.chips, taps, rng.integers(*LEAD_CHIPS, frames))
+    if clocks:
+        carriers, drifts = rng.uniform(-1, 1, (2, frames)) * [
+            [waveform.carrier_error],
+            [waveform.clock_error],
+        ]
+        faded, heard = heard, np.zeros(shape, np.complex64)
+        free_run(faded, rng.random(frames), carriers, drifts, rng.uniform(0, 2 * np.pi, frames), heard)
+    if channel.settings.add_noise:
+        heard += complex_noise(shape, 10 ** (-channel.settings.snr_db / 10), rng)
+    return heard[:, None]
+
+
+def frame_chips(packet_chips: int, step_chips: int) -> int:
+    """The length of a frame that `radiate` makes of a packet."""
+    length = LEAD_CHIPS[1] + packet_chips + TAIL_CHIPS
+    return length + -length % step_chips
 
 
 def complex_noise(shape: tuple[int, ...], variance: float, rng: np.random.Generator) -> np.ndarray:
@@ -84,3 +118,14 @@ def _add_echoes(
                         lanes[frame, lane, np.uint64(first + tap)] += (
                             echo if amplitudes is None else amplitude * echo
                         )
+
+
+@kernel
+def _add_faded(heard: np.ndarray, chips: np.ndarray, taps: np.ndarray, delays: np.ndarray) -> None:
+    for frame in range(len(chips)):
+        own, response = heard[frame, delays[frame] :], taps[frame]
+        for chip in range(chips.shape[1]):
+            pulse = chips[frame, chip]
+            if pulse != 0:
+                for tap in range(min(len(response), len(own) - chip)):
+                    own[np.uint64(chip + tap)] += pulse * response[tap]

@@ -53,6 +53,9 @@ class RakeReceiver(Demodulator):
         own._equaliser = equaliser_of(own.model)
         return own
 
+    def pilot_steps(self) -> int:
+        return self.model.shape.pilot_steps
+
     def digitise(self, lanes: np.ndarray) -> np.ndarray:
         return digitise(lanes)
 
@@ -74,7 +77,9 @@ class RakeReceiver(Demodulator):
     ) -> tuple[np.ndarray, np.ndarray]:
         return self._equaliser.decoder_inputs(chips, tuned, steps)
 
-    def on_time(self, alarms: np.ndarray | None, acquired: Acquired, listening: int) -> np.ndarray:
+    def on_time(
+        self, chips: np.ndarray, alarms: np.ndarray | None, acquired: Acquired, listening: float
+    ) -> np.ndarray:
         steps, found = np.arange(self.link.frame_steps), acquired.found.item()
         idle_end = len(steps) if found == NOT_FOUND else found
         if (implied := implied_pilots(alarms, self.pilot_steps(), self.link)) is None:

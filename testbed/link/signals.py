@@ -26,6 +26,21 @@ class Pulses:
 
 
 @dataclass(frozen=True)
+class Waveform:
+    """A batch of packets to transmit from one antenna, to a receiver that does not know when they come.
+
+    chips: float32 or complex64 [frame, chip]. A unit pulse is 1.
+    step_chips: a frame on air is a whole number of these long.
+    carrier_error, clock_error: the most that the two ends may differ by, in cycles a chip and as a share.
+    """
+
+    chips: np.ndarray
+    step_chips: int
+    carrier_error: float
+    clock_error: float
+
+
+@dataclass(frozen=True)
 class RawBurst:
     """Consecutive frames as the receiver's converter gave them.
 

@@ -136,9 +136,9 @@ def test_a_path_that_has_moved_says_by_how_much(name, change_db, told):
 def test_another_thread_transfers_while_one_works_on_samples(stage, monkeypatch):
     radio, work, both = radio_on(Wire()), getattr(bursts, stage), threading.Barrier(2, timeout=20)
 
-    def meet(*arguments):
+    def meet(*arguments, **options):
         both.wait()
-        return work(*arguments)
+        return work(*arguments, **options)
 
     monkeypatch.setattr(bursts, stage, meet)
     with ThreadPoolExecutor(2) as pool:

@@ -13,8 +13,8 @@ import numpy as np
 
 from testbed.kernels import fast_kernel
 from testbed.link.standalone.packet import Preamble
+from testbed.settings import MAX_CARRIER
 
-MAX_CARRIER = 0.105  # Cycles a chip. 50 ppm of 2.45 GHz is 0.092 at 4 MS/s.
 LEAST_EVIDENCE = 8.0  # Nats. Noise reaches it in about one search in 200.
 TAP_COST = 3.5  # Nats that a tap must explain to count as evidence.
 TAP_FLOOR = 2.0  # Times its error's variance, under which a tap is taken as 0.
