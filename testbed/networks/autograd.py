@@ -15,6 +15,7 @@ from testbed.data.events import SpikeTrains
 from testbed.networks.graph import CURRENT_SHIFT, DECAY_BITS, FULL_DECAY, STATE_LIMIT, Layer
 
 SURROGATE_SHARPNESS = 3.0
+FEEDBACK_SHARE = 0.5  # Of the gradient that goes back through a recurrence. All of it would explode.
 
 # A recurrent layer's spikes [row, neuron] and weights give its drive [row, neuron], not yet rounded down.
 Recurrence = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
@@ -142,7 +143,8 @@ class _Neurons(torch.autograd.Function):
         for step in reversed(range(charged.shape[1])):
             own, has_next = gradient[:, step], step + 1 < charged.shape[1]
             if recurrence and has_next:
-                own = own + torch.autograd.grad(echo, probe, result[:, step + 1], retain_graph=True)[0]
+                (fed_back,) = torch.autograd.grad(echo, probe, result[:, step + 1], retain_graph=True)
+                own = own + FEEDBACK_SHARE * fed_back
             if layer.neurons.spiking:
                 distance = (charged[:, step] - threshold).abs_().mul_(SURROGATE_SHARPNESS / threshold).add_(1)
                 carried.addcmul_(carried, spikes[:, step], value=-1).mul_(keep)

@@ -19,6 +19,7 @@ from testbed.networks.differentiable_link import DifferentiableLink, Fading
 from testbed.networks.initial import awakened, initial_model
 from testbed.networks.model import Model
 from testbed.networks.settings import Architecture, TrainingSettings
+from testbed.networks.sound_augmentation import distort_sound
 from testbed.settings import ChannelSettings, LinkSettings
 
 # Frames start as they would at one of these λs; -∞ is a transmitter that is always on.
@@ -29,6 +30,8 @@ LOGIT_SCALE = 2.5
 HYPERNETWORK_PACE = 0.25
 WEIGHT_DECAY = 1e-4
 WARM_UP = 0.02
+# Below any batch's, so all count alike. Otherwise one burst through a recurrence would silence Adam for long.
+GRADIENT_NORM = 1e-3
 RATE_SAMPLES = 1_000
 AWAKENING_SAMPLES = 16
 
@@ -70,6 +73,7 @@ class Trainer:
         self.epoch = 0
         self.batches = math.ceil(len(indices) / settings.batch_size)
         self._network = DifferentiableLink(self.start, link).to(self.device)
+        self._recurrent = any(layer.recurrent for own in self.start.networks.values() for layer in own.layers)
         groups = [
             {"params": [values], "pace": HYPERNETWORK_PACE if name.startswith("air.") else 1}
             for name, values in self._network.named_parameters()
@@ -107,7 +111,9 @@ class Trainer:
     def _step(self, batch: np.ndarray, rng: np.random.Generator) -> float:
         shape, link, frames = self.start.shape, self._link, np.arange(len(batch))
         events = self._data.read(batch)
-        if self._settings.augment:
+        if self._settings.augment and shape.audio:
+            events = distort_sound(events, shape, link.signal_steps, rng)
+        elif self._settings.augment:
             events = distort(events, shape.columns, shape.rows, link.signal_steps * shape.step_us, rng)
         sensed = observe(events, shape, link, rng)
         statistic = cusum(sensed.counts(), shape.inputs, link.noise_rate, self.start.header.signal_rate)
@@ -128,6 +134,8 @@ class Trainer:
         early = sum(loss_after(min(step, steps)) for step in EARLY_STEPS) / len(EARLY_STEPS)
         self._optimiser.zero_grad()
         (loss_after(steps) + EARLY_WEIGHT * early).backward()
+        if self._recurrent:
+            torch.nn.utils.clip_grad_norm_(self._network.parameters(), GRADIENT_NORM)
         self._optimiser.step()
         self._network.clamp_weights()
         return (counts[:, -1].argmax(dim=1) == labels).float().mean().item()

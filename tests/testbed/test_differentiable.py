@@ -23,7 +23,7 @@ from tests.random_models import random_model, spike_trains
 torch = pytest.importorskip("torch", reason="needs torch: uv sync --extra train")
 torch.set_num_threads(1)
 
-from testbed.networks.autograd import SURROGATE_SHARPNESS  # noqa: E402
+from testbed.networks.autograd import FEEDBACK_SHARE, SURROGATE_SHARPNESS  # noqa: E402
 from testbed.networks.differentiable import DifferentiableNetwork  # noqa: E402
 from testbed.networks.differentiable_link import DifferentiableLink, Fading  # noqa: E402
 
@@ -90,6 +90,7 @@ def test_gradients_are_those_of_plain_autograd_through_the_steps(spiking):
     current = voltage = output = torch.zeros(6, 8)
     loss = 0
     for step in range(12):
+        output = output.detach() + FEEDBACK_SHARE * (output - output.detach())
         current = (
             current / 2 + 2 * (inputs[:, step] @ weights[0] + (output @ weights[1] if spiking else 0)) / 500
         )
