@@ -150,6 +150,13 @@ class Pipeline:
         """The decoder's output [frame, step, class], for up to `steps` of data after the pilots."""
         return self._npu.decode(*self.link.demodulator.demodulate(chips, tuned, steps, **own))
 
+    def read(
+        self, chips: np.ndarray, frames: np.ndarray, found: np.ndarray, setting: Thresholds
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Scores [frame, class] of the data after pilots at `found` in `frames`, and the steps that each took."""
+        counts, steps = self._count(chips, frames, found, self.link.demodulator.own(setting), [setting])
+        return self._score(counts, steps, [setting])[0], steps[0]
+
     def replay(self, sent: Transmission, rows: Table, settings: Sequence[Thresholds]) -> list[Table]:
         """What a live receiver would have made of `sent` with each setting.
 

@@ -5,4 +5,5 @@ envelope.py         the wake-up receiver
 synchronisation.py  timing, carrier, level and channel, from the pilots
 impulses.py         the payload: spikes as time-hopped impulses
     parts.py            all of those as a modulator, a wake-up receiver, a demodulator and a stop rule
+    listening.py        the receiver's parts on an endless stream
 """
