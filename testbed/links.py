@@ -13,14 +13,14 @@ from testbed.errors import InputError
 from testbed.link.channel import Channel
 from testbed.link.decision import Lead, LogLoss
 from testbed.link.impulses import ImpulseModulator, RakeReceiver
-from testbed.link.standalone.parts import EnvelopeDetector, LeadOrEnd, PacketModulator, PacketReceiver
+from testbed.link.standalone.parts import EnvelopeDetector, PacketModulator, PacketReceiver
 from testbed.link.triggers import Cusum
 from testbed.link.wake_up import Correlator
 from testbed.networks.model import Model
 from testbed.parts import Demodulator, Modulator, Part, Score, StopRule, Trigger, WakeUp
 from testbed.provenance import digest_of
 from testbed.settings import ChannelSettings, LinkSettings
-from testbed.thresholds import DECIDE, Grid, Threshold, Thresholds, combinations, short_decimal
+from testbed.thresholds import DECIDE, PACKET, Grid, Threshold, Thresholds, combinations, short_decimal
 
 ROLES: dict[str, type[Part]] = {
     "trigger": Trigger,
@@ -40,8 +40,8 @@ def _impulse_radio(settings: LinkSettings) -> tuple[Part, ...]:
 
 
 def _standalone(settings: LinkSettings) -> tuple[Part, ...]:
-    trigger, *_, score = _impulse_radio(settings)
-    return trigger, PacketModulator(), EnvelopeDetector(), PacketReceiver(), LeadOrEnd(), score
+    trigger, *_, stop_rule, score = _impulse_radio(settings)
+    return trigger, PacketModulator(), EnvelopeDetector(), PacketReceiver(), stop_rule, score
 
 
 # The parts of each link, in the order of `ROLES`. Their settings' defaults are in `testbed.settings`.
@@ -123,8 +123,8 @@ class Link:
 
     def longest(self, settings: Sequence[Thresholds]) -> int | None:
         """The most steps of data that any of `settings` reads, where a packet may end there."""
-        steps = max(self.stop_rule.longest(**self.stop_rule.own(setting)) for setting in settings)
-        return int(steps) if self.settings.stands_alone and steps < math.inf else None
+        steps = max(setting.get(PACKET, math.inf) for setting in settings)
+        return int(steps) if steps < math.inf else None
 
     def false_wake_up_steps(self, setting: Thresholds) -> float:
         """What noise is expected to cost the main receiver in a frame's real time, most of which is not sent."""
@@ -147,7 +147,11 @@ class Link:
         return {own.name: float(own.grid[0]) for part in others for own in part.thresholds()}
 
     def _declared(self) -> list[list[Threshold]]:
-        return [[own for role in stage for own in getattr(self, role).thresholds()] for stage in STAGES]
+        stages = [[own for role in stage for own in getattr(self, role).thresholds()] for stage in STAGES]
+        if lengths := self.modulator.packet_steps():
+            meaning = "the sensor buffers this many steps, and sends them as one packet"
+            stages[-1].append(Threshold(PACKET, lengths, meaning, "Lpkt", coarse=lengths[-1:]))
+        return stages
 
     def _check_thresholds(self) -> None:
         declared = self.thresholds()

@@ -113,10 +113,6 @@ class StopRule(Detector):
     def measure(self, spikes: np.ndarray, state: Any) -> tuple[np.ndarray, Any]:
         """From the decoder's output [frame, step, class]: bool, or float32 in units of spikes."""
 
-    def longest(self, **thresholds: Any) -> float:
-        """Steps of data by which it has always fired. No more need be sent."""
-        return math.inf
-
 
 class Score(Part, ABC):
     """Says how unlikely each class is. The answer is every class whose score is at most λd."""
@@ -151,6 +147,13 @@ class Modulator(Part, ABC):
     @abstractmethod
     def antennas(self) -> tuple[int, int]:
         """How many receive, and how many transmit."""
+
+    def packet_steps(self) -> Sequence[int]:
+        """The lengths of packet that calibration chooses from, as the threshold `packet`, if it sends packets.
+
+        A shorter packet must be the start of a longer one, so that one capture serves every length.
+        """
+        return ()
 
     def frame_size(self, longest: int | None) -> tuple[int, int]:
         """The lanes and chips of a frame on air, with at most `longest` steps of data. For a run's budget."""
@@ -217,7 +220,7 @@ class Demodulator(Part, ABC):
     ) -> np.ndarray:
         """When it was on in one frame, `listening` steps of that from the pilots on. For drawing.
 
-        bool, with an entry for each row of the wake-up receiver's trace.
+        bool, over the frame in equal parts: one to a step, or several.
         """
 
     def pilot_trace(self, chips: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ from testbed.parts import NOT_FOUND, Acquired, Part
 from testbed.path import RadioPath
 from testbed.protocols import Npu
 from testbed.table import Table
-from testbed.thresholds import Grid, Thresholds
+from testbed.thresholds import PACKET, Grid, Thresholds
 
 FIRST_LOOK = 12  # Steps of data.
 
@@ -193,19 +193,24 @@ class Pipeline:
         steps, going = np.zeros(counts.shape[:2], np.int64), np.flatnonzero(found != NOT_FOUND)
         if not len(going):
             return counts, steps
-        lengths = demodulator.data_steps(found[going])
+        packets = np.array([[setting.get(PACKET, math.inf)] for setting in decision])
+        lengths = np.minimum(demodulator.data_steps(found[going]), packets).astype(np.int64)
         tuned = demodulator.tune(chips, frames[going], found[going], **own)
         # Most frames stop early, so only those that have not are decoded to the end.
-        stays_on = any(set(rule.own(setting).values()) == {math.inf} for setting in decision)
-        for limit in (FIRST_LOOK,) * (not stays_on) + (self.link.settings.frame_steps,):
+        rules = _by_own_thresholds(rule, decision)
+        stays_on = any(set(levels.values()) == {math.inf} for levels, _ in rules)
+        last = int(min(packets.max(), self.link.settings.frame_steps))
+        for limit in (FIRST_LOOK,) * (not stays_on and last > FIRST_LOOK) + (last,):
             spikes = self.decode(chips, tuned, limit, own)
             trace, _ = rule.measure(spikes, None)
-            fired = np.array([_first(rule.alarms(trace, one), len(going), limit) for one in decision])
+            fired = np.empty_like(lengths)
+            for _, members in rules:
+                fired[members] = _first(rule.alarms(trace, decision[members[0]]), len(going), limit)
             steps[:, going] = used = np.minimum(fired + 1, np.minimum(lengths, spikes.shape[1]))
             counts[:, going] = sum_steps(spikes, used)
-            if not (undecided := (fired == limit).any(axis=0) & (lengths > limit)).any():
+            if not (undecided := ((fired == limit) & (lengths > limit)).any(axis=0)).any():
                 break
-            going, lengths, tuned = going[undecided], lengths[undecided], tuned.only(undecided)
+            going, lengths, tuned = going[undecided], lengths[:, undecided], tuned.only(undecided)
         return counts, steps
 
     def _score(self, counts: np.ndarray, steps: np.ndarray, decision: Sequence[Thresholds]) -> np.ndarray:

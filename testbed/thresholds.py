@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydantic_core import core_schema
 
-DECIDE = "decide"
+DECIDE, PACKET = "decide", "packet"
 # Scores tie often, ln C above all. A certified λd sits at least this far above its tie, so that another
 # machine's logarithm, one bit different, cannot drop all of the tied samples out of their sets.
 TIE_MARGIN = 1e-9
@@ -87,7 +87,7 @@ class Grid:
 
     sensor: of the trigger and the modulator. These change what is sent.
     receiver: of the wake-up detector and the demodulator.
-    decision: of the stop rule and the score.
+    decision: of the stop rule and the score, and the length of a packet.
     decide: ascending float64 values of λd.
     """
 

@@ -13,7 +13,7 @@ from testbed.thresholds import Thresholds
 class Timeline(NamedTuple):
     """What one setting made of an `Example`. Steps count from 0. Of a lost frame, none of it means anything.
 
-    Where the wake-up receiver's trace has several rows to a step, so have `wake`, `on` and `spikes`.
+    A link may give `wake`, and `on` with `spikes`, several rows to a step.
     wake, pilots: [step], the traces of the wake-up receiver and of the search for pilots.
     on: bool [step], whether the main receiver was on.
     spikes: [step, class], the decoder's output that counted, up to each step's end.

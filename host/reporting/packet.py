@@ -11,6 +11,11 @@ from host.reporting.charts import BLUE, GREEN, GREY, ORANGE, PALE, RED, Chart, p
 from host.reporting.evidence import Evidence
 from host.reporting.frame import ending
 from testbed.link.clocks import ROLL_OFF
+from testbed.link.standalone.parts import PacketModulator
+from testbed.links import Link
+from testbed.pipeline import Example
+from testbed.table import WAKE_UPS
+from testbed.thresholds import PACKET
 
 SMOOTHING = 4  # Chips.
 SEGMENT = 128  # Samples, for the spectrum.
@@ -27,13 +32,18 @@ def packet(evidence: Evidence) -> Chart | None:
     envelope = uniform_filter1d(power, SMOOTHING)[per_row // 2 :: per_row] + 1 / 6
     envelope = 10 * np.log10(envelope / np.median(envelope[: max(32 // per_row, 1)]))
     times = (np.arange(len(frame.on)) + 1) * per_row * 1e6 / link.chip_rate
-    statistic = frame.wake.reshape(len(times), -1)[:, 0]
+    rows_seen = np.arange(len(times)) * len(frame.wake) // len(times)
+    statistic = frame.wake.reshape(len(frame.wake), -1)[rows_seen, 0]
     best_other = np.delete(frame.spikes, label, axis=1).max(axis=1)
 
-    figure, (heard, detector, decoder, spacer, spectrum) = panels(
-        6.4, rows=5, left=1.05, top=0.15, right=0.83, hspace=0.2, height_ratios=[3, 3, 2, 0.9, 3]
-    )
-    spacer.set_visible(False)
+    heights = [2, 1.6, 3, 3, 2, 1.0, 3]
+    figure, all_axes = panels(7.6, rows=7, left=1.05, top=0.15, right=0.83, hspace=0.2, height_ratios=heights)
+    sensor, gap, heard, detector, decoder, other_gap, spectrum = all_axes
+    gap.set_visible(False)
+    other_gap.set_visible(False)
+    _draw_sensor(sensor, example, evidence.thresholds.get(PACKET, 0))
+    if evidence.frames["wake_ups"][example.row] == WAKE_UPS.index("on_time"):
+        _name_sections(heard, evidence, times[frame.on][0])
     heard.plot(times, envelope, color=BLUE, lw=0.9)
     heard.set_ylabel("Envelope heard,\ndB over noise")
     detector.plot(times, np.where(statistic > 0, statistic, np.nan), color=BLUE, label="trace")
@@ -52,13 +62,14 @@ def packet(evidence: Evidence) -> Chart | None:
         axes.set_xlim(0, times[-1])
         axes.tick_params(labelbottom=axes is decoder)
     megahertz, density = _draw_spectrum(spectrum, example.pulses, link.sample_rate)
-    for axes in (heard, detector, decoder, spectrum):
+    for axes in (sensor, heard, detector, decoder, spectrum):
         axes.yaxis.set_label_coords(-0.075, 0.5)
         axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), handlelength=1.4, borderaxespad=0.2)
 
     caption = (
         f"Sample {evidence.frames['sample'][example.row] + 1:,} of the run, chosen without looking at its answer. "
-        "The packet is an on-off keyed wake-up signal, a gap, pilots and time-hopped impulses. The wake-up receiver "
+        "Once the sensor's trigger fires, it buffers some steps and sends them as one packet. "
+        "That is an on-off keyed wake-up signal, a gap, pilots and time-hopped impulses. The wake-up receiver "
         "hears all of it, and starts the main receiver after its trace peaks above λw. The shading includes that "
         "start-up. The spectrum is that of the samples that a sensor sends. "
         + ending(evidence, f"{evidence.frames['energy'][example.row]:.1f} steps")
@@ -79,6 +90,35 @@ def packet(evidence: Evidence) -> Chart | None:
     rows: list[tuple[object, ...]] = [(*row, None, None) for row in in_time]
     rows += [(None,) * 6 + row for row in zip(megahertz, density, strict=True)]
     return Chart("One packet", caption, figure, header, rows)
+
+
+def _draw_sensor(axes: Axes, example: Example, packet_steps: float) -> None:
+    steps, start = len(example.counts), example.start.item()
+    axes.stairs(example.counts, color=BLUE, baseline=None)
+    axes.axvspan(
+        start, min(start + packet_steps, steps), color=ORANGE, alpha=0.3, lw=0, label="in the packet"
+    )
+    axes.set(xlim=(0, steps), ylim=(0, None), xlabel="The sensor's step", ylabel="Sensor,\nactive inputs")
+
+
+def _name_sections(axes: Axes, evidence: Evidence, alarm_us: float) -> None:
+    """They are placed by the alarm, so the receiver's own error of timing is in them."""
+    link = evidence.run.config.link
+    modulator = Link.of(evidence.run.folder.model(), link).modulator
+    assert isinstance(modulator, PacketModulator)
+    own = modulator.preamble
+    lengths = (
+        own.wake_chips,
+        own.gap_chips,
+        own.pilot_chips,
+        evidence.thresholds.get(PACKET, 0) * modulator.payload.step_chips,
+    )
+    edges = alarm_us + (np.cumsum([0, *lengths]) - own.wake_chips - own.run_chips) * 1e6 / link.chip_rate
+    for name, left, right in zip(("wake-up signal", "gap", "pilots", "data"), edges, edges[1:], strict=False):
+        place = {"transform": axes.get_xaxis_transform(), "ha": "center", "va": "bottom"}
+        axes.text((left + right) / 2, 1.02, name, color=GREY, size=8, **place)  # type: ignore[arg-type]
+    for edge in edges:
+        axes.axvline(edge, color=GREY, lw=0.6, ls=":")
 
 
 def _draw_spectrum(axes: Axes, chips: np.ndarray, sample_rate: float) -> tuple[np.ndarray, np.ndarray]:

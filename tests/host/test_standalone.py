@@ -7,6 +7,9 @@ import host
 from host.bench_file import load_config
 from host.runs.run import Run
 from testbed.errors import InputError
+from testbed.link.standalone.parts import EnvelopeDetector
+from testbed.parts import StopRule
+from testbed.thresholds import Threshold
 from tests.host.conftest import QUICK
 
 STANDALONE = QUICK | {"link": "standalone", "radio": "loopback"}
@@ -88,3 +91,26 @@ def test_settings_that_the_link_cannot_meet_are_refused(settings, message):
 
 def test_a_setting_that_only_the_ideal_link_has_chooses_it():
     assert load_config(None, {"link": {"wake_steps": 8}}).link.name == "ideal"
+
+
+class AfterThreeSteps(StopRule):
+    def thresholds(self):
+        return [Threshold("steps", [3], "steps that are read")]
+
+    def measure(self, spikes, state):
+        heard = (state or 0) + 1 + np.arange(spikes.shape[1])
+        return np.tile(heard, (len(spikes), 1)), heard[-1]
+
+
+class EveryOtherTick(EnvelopeDetector):
+    def measure(self, chips, state):
+        trace, state = super().measure(chips, state)
+        return np.maximum(trace[:, ::2], trace[:, 1::2]), state
+
+
+def test_a_users_stop_rule_and_coarser_detector_work_on_the_stored_packets(looped, tmp_path):
+    parts = {"stop_rule": AfterThreeSteps(), "wake_up": EveryOtherTick()}
+    certificate = host.explore(looped.run, out=tmp_path, parts=parts, alpha=0.2).certificate
+    assert certificate.certified and certificate.thresholds.steps == 3
+    assert max(own.thresholds.packet for own in certificate.tested) <= Run(looped.run).plan().packet_steps
+    assert certificate.measured.energy < 7 and (tmp_path / "report.html").exists()

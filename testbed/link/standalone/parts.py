@@ -7,7 +7,6 @@ import numpy as np
 
 from testbed.data.events import SpikeTrains
 from testbed.link.air import frame_chips
-from testbed.link.decision import Lead
 from testbed.link.signals import Waveform
 from testbed.link.standalone.envelope import PEAK, Listening, detect, false_alarm_chance, share_for
 from testbed.link.standalone.impulses import Impulses
@@ -16,7 +15,7 @@ from testbed.link.standalone.synchronisation import Lock, synchronise
 from testbed.networks.model import GAIN_UNIT, INPUT_LIMIT
 from testbed.parts import NOT_FOUND, Acquired, Demodulator, Modulator, Part, WakeUp
 from testbed.table import WAKE_UPS
-from testbed.thresholds import Threshold, Thresholds
+from testbed.thresholds import PACKET, Threshold, Thresholds
 
 CODE_UNIT = 512  # A unit pulse, in the codes of the receiver's 16-bit converters. They clip 36 dB above it.
 FALSE_ALARM_CHANCES = (1e-8, 1e-9, 1e-10, 1e-12)  # At one tick. The first is 12 false wake-ups an hour.
@@ -61,6 +60,9 @@ class PacketModulator(PacketPart, Modulator):
     def antennas(self) -> tuple[int, int]:
         return 1, 1
 
+    def packet_steps(self) -> list[int]:
+        return sorted({math.ceil(share * self.link.longest_packet) for share in PACKET_SHARES})
+
     def frame_size(self, longest: int | None) -> tuple[int, int]:
         steps, size = longest or self.link.longest_packet, self.payload.step_chips
         return 1, frame_chips(self.preamble.length + steps * size, size)
@@ -88,7 +90,7 @@ class PacketModulator(PacketPart, Modulator):
 
     def answered(self, starts: np.ndarray, ended: np.ndarray, setting: Thresholds) -> np.ndarray:
         """Once the buffer is full, and the whole packet has crossed the air."""
-        steps = min(setting.get("packet", math.inf), self.link.longest_packet)
+        steps = min(setting[PACKET], self.link.longest_packet)
         seconds = (self.preamble.length + steps * self.payload.step_chips) / self.link.chip_rate
         return starts + steps + 1e6 * seconds / self.model.shape.step_us
 
@@ -139,7 +141,7 @@ class PacketReceiver(PacketPart, Demodulator):
     def acquire(self, searched: _Searched, alarms: np.ndarray | None, **_: float) -> Acquired:
         chips, firsts = searched
         preamble, count = self.preamble, len(chips)
-        frames, ticks = _strongest(chips, preamble) if alarms is None else np.nonzero(alarms)
+        frames, ticks = _strongest(chips, preamble) if alarms is None else _ticks(alarms, chips.shape[1])
         if (new := firsts[frames, ticks] == UNSEARCHED).any():
             lock = synchronise(chips, frames[new], ready_after(ticks[new], preamble), preamble)
             firsts[frames[new], ticks[new]] = np.where(lock.found, lock.first, NOT_FOUND)
@@ -164,7 +166,7 @@ class PacketReceiver(PacketPart, Demodulator):
         self, chips: np.ndarray, alarms: np.ndarray | None, acquired: Acquired, listening: float
     ) -> np.ndarray:
         preamble, on = self.preamble, np.full(chips.shape[2] // TICK, alarms is None)
-        for tick in () if alarms is None else np.flatnonzero(alarms):
+        for tick in () if alarms is None else _ticks(alarms, chips.shape[2])[1]:
             ready = ready_after(tick, preamble)
             if ready == acquired.found.item():
                 first = self.tune(chips, np.array([0]), acquired.found).first.item()
@@ -203,33 +205,15 @@ class PacketReceiver(PacketPart, Demodulator):
         return inputs, np.full((len(inputs), decoder.gain_count), GAIN_UNIT, np.int16)
 
 
-class LeadOrEnd(Lead):
-    """Stop at a lead of λe spikes, or where the packet ends. A shorter packet is the start of a longer one, so
-    one capture serves every length. Its trace is the lead, and how many steps have been heard.
-    """
-
-    def thresholds(self) -> list[Threshold]:
-        (stop,) = super().thresholds()
-        lengths = sorted({math.ceil(share * self.link.longest_packet) for share in PACKET_SHARES})
-        meaning = "the sensor buffers this many steps, and sends them as one packet"
-        return [stop, Threshold("packet", lengths, meaning, "Lpkt", coarse=lengths[-1:])]
-
-    def measure(self, spikes: np.ndarray, state: Any) -> tuple[np.ndarray, Any]:
-        counts, heard = (None, 0) if state is None else state
-        leads, counts = super().measure(spikes, counts)
-        steps = np.broadcast_to(heard + 1 + np.arange(spikes.shape[1], dtype=np.float32), leads.shape)
-        return np.stack([leads, steps], axis=2), (counts, heard + spikes.shape[1])
-
-    def fires(self, trace: np.ndarray, **thresholds: Any) -> np.ndarray:
-        return (trace[..., 0] >= thresholds["stop"]) | (trace[..., 1] >= thresholds["packet"])
-
-    def longest(self, **thresholds: Any) -> float:
-        return thresholds["packet"]
-
-
 def ready_after(ticks: np.ndarray, preamble: Preamble) -> np.ndarray:
     """The chip at which the main receiver is ready, after an alarm at each of `ticks`."""
     return TICK * (ticks + 1) + preamble.start_up_chips
+
+
+def _ticks(alarms: np.ndarray, chips: int) -> tuple[np.ndarray, np.ndarray]:
+    """The frame of each alarm, and the tick in which its row ends. Any detector's rows divide a frame evenly."""
+    frames, rows = np.nonzero(alarms)
+    return frames, ((rows + 1) * chips // alarms.shape[1] - 1) // TICK
 
 
 def _strongest(chips: np.ndarray, preamble: Preamble) -> tuple[np.ndarray, np.ndarray]:
