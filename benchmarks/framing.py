@@ -11,6 +11,7 @@ from drivers.framing.layout import IF, SAMPLES_PER_CHIP, UNIT
 from drivers.framing.pulse import SPAN, root_raised_cosine
 from drivers.loopback import LoopbackRadio
 from testbed.link.air import complex_noise
+from testbed.link.air import propagate
 from testbed.link.channel import Channel
 from testbed.link.signals import SILENT, Pulses
 from testbed.networks.settings import Architecture
@@ -94,8 +95,8 @@ def compare_radios(frames: int, rng: np.random.Generator) -> None:
     pulses = Pulses(chips.astype(np.int16), ARCHITECTURE.chips_per_step, ARCHITECTURE.rx_antennas)
     channel = Channel(ChannelSettings(), ARCHITECTURE.rx_antennas, shape[2])
     print(f"A whole exchange of {frames} frames, fading and noise included")
-    for name, radio in (("loopback", LoopbackRadio(channel)), ("sim", SimRadio(channel))):
-        taken = seconds(lambda radio=radio: radio.exchange(pulses, rng), 15)
+    for name, radio in (("loopback", LoopbackRadio()), ("sim", SimRadio())):
+        taken = seconds(lambda radio=radio: radio.carry(propagate(pulses, channel, rng), rng), 15)
         print(f"  {name:<10} {frames / taken:8,.0f} frames/s")
 
 

@@ -1,4 +1,4 @@
-"""The drift alarm and `--adapt` on an emulated link whose SNR falls by 6 dB, and memory over a long watch."""
+"""The drift alarm and `--adapt` on an emulated link whose signal falls by 6 dB, and memory over a long watch."""
 
 import tempfile
 import time
@@ -8,19 +8,16 @@ import numpy as np
 import psutil
 
 import host
-from testbed.calibration.drift import ALARM_LEVEL, shiryaev_roberts
+from testbed.calibration.drift import DriftAlarm
 
 FALL_DB, BEFORE = 6.0, 1_000
 
 
 def coin_flips():
     """The detector alone, where the risk is known."""
-    rng, frames = np.random.default_rng(0), 2_000_000
-    for risk, count in ((0.1, frames), (0.15, frames // 10)):
-        alarms = np.sum(shiryaev_roberts(rng.random(count) < risk, 0.1)[0] >= ALARM_LEVEL)
-        print(
-            f"Coin flips at α = 0.1, risk {risk}: an alarm every {count / alarms:,.0f} frames ({alarms} alarms)"
-        )
+    rng, watches, frames = np.random.default_rng(0), 100, 20_000
+    raised = sum(DriftAlarm(0.1, 0.05).observe(rng.random(frames) < 0.1).any() for _ in range(watches))
+    print(f"Coin flips at a risk of exactly α: {raised} of {watches} watches of {frames:,} frames raised an alarm")
 
 
 def delays(run, repeats):
@@ -60,6 +57,8 @@ def long_watch(run, frames):
 
     result = host.monitor(run, frames=frames, keep_going=True, show=note)
     print(f"No drift: {result.alarms} alarms in {frames:,} frames, at a loss of {result.loss:.2%}")
+    calm = [host.monitor(run, frames=frames // 10, seed=seed).alarm for seed in range(1, 9)]
+    print(f"With 8 other seeds and {frames // 10:,} frames each: {sum(calm)} alarms")
     print(f"{frames / (time.perf_counter() - began):,.0f} frames a second")
     print("Most resident MB in each tenth:", *(f"{size / 1e6:.0f}" for size in memory.values()))
 
@@ -68,7 +67,7 @@ def long_watch(run, frames):
 @click.option("--data", help="An N-MNIST root. Default: the embedded digits.")
 @click.option("--radio", default="sim")
 @click.option("--repeats", default=20, help="Falls of the SNR.")
-@click.option("--frames", default=1_000_000, help="Frames of the watch without drift.")
+@click.option("--frames", default=500_000, help="Frames of the watch without drift.")
 def main(data, radio, repeats, frames):
     with tempfile.TemporaryDirectory() as run:
         certificate = host.calibrate(out=run, data=data, radio=radio, npu="native").certificate

@@ -22,10 +22,12 @@ from testbed.kernels import threaded_map
 from testbed.link.air import complex_noise
 from testbed.link.channel import Channel
 from testbed.link.signals import SILENT, Pulses
+from testbed.path import RadioPath
+from testbed.schedule import BURST_FRAMES
 
 SHAPE = 66, 3, 1920
 LAYOUT = Layout(*SHAPE)
-PAIR = {"radio": "virtual-pluto", "pluto": {"units": 2}}
+PAIR = {"radio": "virtual-pluto", "pluto": {"units": 2}, "link": "ideal"}
 
 
 def fidelity(ppm: float) -> None:
@@ -50,10 +52,14 @@ def pace(usb: bool, batches: int = 4, frames: int = 250) -> None:
     config = load_config(None, PAIR | {"virtual_pluto": {"usb_pacing": usb}})
     pulses = Pulses(np.full((frames, 60, 11), SILENT, np.int16), 32, 2)
     with open_link(config) as link:
-        radio = SampledRadio(Channel(config.channel, 2, 11), link)
-        radio.exchange(Pulses(pulses.chips[:1], 32, 2), np.random.default_rng())
+        path = RadioPath(Channel(config.channel, 2, 11), SampledRadio(config.channel, link))
+
+        def send(seed):
+            return path.send([pulses], np.zeros(frames), np.arange(frames) // BURST_FRAMES, np.random.default_rng(seed))
+
+        send(0)
         began = time.perf_counter()
-        list(threaded_map(lambda seed: radio.exchange(pulses, np.random.default_rng(seed)), range(batches)))
+        list(threaded_map(send, range(batches)))
         rate = batches * frames / (time.perf_counter() - began)
     usb_seconds = 2 * 4 * LAYOUT.pitch_samples / USB_BYTES_PER_SECOND  # Up and down, four bytes a sample.
     air_seconds = LAYOUT.pitch_samples / config.pluto.sample_rate
@@ -79,7 +85,7 @@ def short_bursts(usb: bool, frames: int) -> None:
 
 
 def calibrations(repeats: int = 3) -> None:
-    benches = {"loopback": {}, "+50 ppm": PAIR | {"virtual_pluto": {"ppm": -25}}, "-50 ppm": PAIR}
+    benches = {"loopback": {"link": "ideal"}, "+50 ppm": PAIR | {"virtual_pluto": {"ppm": -25}}, "-50 ppm": PAIR}
     with tempfile.TemporaryDirectory() as folder:
         results: dict[str, list] = {name: [] for name in benches}
         for name, bench in benches.items():

@@ -7,15 +7,14 @@ from pathlib import Path
 
 import click
 import numpy as np
-from host.calibration.methods import by_replay
 
 import host
-from host.bench.opening import open_bench
+from host.bench.opening import make_link, open_bench
+from host.calibration.goal import goal_of, procedure_of
+from host.calibration.resuming import find_samples
 from host.calibration.sending import Sender
-from host.datasets import open_data
-from host.runs.run import Run
+from host.runs.run import SAMPLES, TABLES, Run
 from testbed.batches import generator, map_batches, untracked
-from testbed.data.selection import unseen
 
 
 def fastest(work):
@@ -29,33 +28,29 @@ def fastest(work):
 
 @click.command(help=__doc__)
 @click.option("--data", help="An N-MNIST root. Default: the embedded digits.")
+@click.option("--link")
 @click.option("--samples", default=2_000)
-def main(data, samples):
+def main(data, link, samples):
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
-        result = host.calibrate(out=Path(folder, "run"), data=data, samples=samples, npu="native")
+        result = host.calibrate(out=Path(folder, "run"), data=data, link=link, samples=samples, npu="native")
         run, plan = Run(result.run), result.plan
-        config, model, settings = run.config(), run.model(), [own.thresholds() for own in plan.candidates]
+        (run.path / TABLES / "000.npz").unlink()  # So that the captures are replayed.
+        config, model, rows = run.config(), run.model(), run.schedule()
         sender = Sender(run, config, plan, None, stack, untracked)
-        choosing = fastest(lambda: by_replay(sender, config, settings))
-        print(f"Choosing among {len(settings)} settings, from disk to λd: {1000 * choosing:.0f} ms")
+        procedure = procedure_of(config, goal_of(config, model.shape, rows), plan.decides, plan.digits)
+        choosing = fastest(lambda: procedure.run(plan.candidates, lambda *asked: sender.round(*asked).tables))
+        print(f"Choosing among {len(plan.candidates)} settings, from disk to λd: {1000 * choosing:.0f} ms")
 
-        recordings, sense = open_data(data, "Train", model.shape), np.array([own.sense for own in settings])
-        indices = generator(0).permutation(unseen(recordings, model.trained_on).indices)[:samples]
-        for npu in ("lava", "native"):
-            with open_bench(config.model_copy(update={"npu": npu}), model) as bench:
+        recordings, parts = find_samples(config, model, run.read_arrays(SAMPLES), untracked), make_link(config, model, run.fitted())
+        with open_bench(config.model_copy(update={"npu": "auto"}), parts) as bench:
 
-                def capture(number, batch, bench=bench):
-                    sent = bench.pipeline.transmit(
-                        recordings.read(batch), sense, bench.radio, generator(number)
-                    )
-                    Run(Path(folder)).write_arrays(f"{number}.npz", chips=sent.capture.chips)
+            def capture(number, batch):
+                own = rows.rows(batch), plan.candidates[:1], bench.path, generator(number)
+                chips = bench.pipeline.transmit(*recordings, *own).capture.chips
+                Run(Path(folder)).write_arrays(f"{number}.npz", chips=chips)
 
-                capturing = fastest(
-                    lambda: list(map_batches(capture, indices, plan.batch_size, untracked, ""))
-                )
-            print(
-                f"Capturing with --npu {npu}: {1000 * capturing:.0f} ms, so choosing costs {choosing / capturing:.1%}"
-            )
+            capturing = fastest(lambda: list(map_batches(capture, np.arange(len(rows)), plan.batch_size, untracked, "")))
+        print(f"Capturing on {bench.npu}: {1000 * capturing:.0f} ms, so choosing costs {choosing / capturing:.1%}")
 
 
 if __name__ == "__main__":

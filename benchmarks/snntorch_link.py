@@ -30,14 +30,17 @@ class SnnTorchLink:
         }
 
     @torch.inference_mode()
-    def __call__(self, frames, sense, wake, rng):
-        """Scores [frame, class] and receiver-on steps [frame], from dense `frames` [step, frame, input]."""
+    def __call__(self, frames, sense, wakes, rng):
+        """For each λw in `wakes`, scores [frame, class] and receiver-on steps [frame].
+
+        The dense `frames` [step, frame, input] are sensed, encoded and sent once for all of them.
+        """
         starts = self.sense(frames, sense)
         steps = range(data_steps(self.shape, self.link))
         spikes = self.network("encoder", (frames[step] * (step >= starts)[:, None] for step in steps))
         wake_lane, lanes = self.transmit(spikes, starts, rng)
-        on = self.wake(wake_lane, wake)
-        return -self.decode(lanes, on).log_softmax(dim=1), self.link.frame_steps - on
+        ons = [self.wake(wake_lane, wake) for wake in wakes]
+        return [(-self.decode(lanes, on).log_softmax(dim=1), self.link.frame_steps - on) for on in ons]
 
     def sense(self, frames, threshold):
         noise, signal = self.link.noise_rate, self.model.header.signal_rate

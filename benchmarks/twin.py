@@ -1,6 +1,7 @@
 """One pass of the link, and the twin on the paper's grid, beside snnTorch on the same weights, samples and cores.
 
-The baseline is handed its dense frames for free. Ours are timed from recordings on disk.
+The baseline encodes and sends once for each λs, decodes once for each λw, and scores once for all λd.
+It is handed its dense frames for free. Ours are timed from recordings on disk.
 """
 
 import itertools
@@ -10,11 +11,12 @@ import click
 import numpy as np
 import torch
 from snntorch_link import SnnTorchLink
-from testbed.outcomes import Thresholds
+from testbed.thresholds import Thresholds
+from testbed.links import Link
+from testbed.path import RadioPath
 
 from host.datasets import open_data
 from testbed.batches import LARGEST_BATCH
-from testbed.candidates import PAPER_GRID
 from testbed.data.programs import ProgramData
 from testbed.data.selection import unseen
 from testbed.kernels import thread_count
@@ -30,7 +32,7 @@ from testbed.pipeline import Pipeline
 from testbed.settings import ChannelSettings, LinkSettings
 from testbed.twin import Twin
 
-ONE_PASS = Thresholds(sense=2, wake=0.3, decide=3)
+ONE_PASS = Thresholds(sense=2, wake=0.3, decide=3, stop=None)
 OTHER_SIZES = {
     "512-128, 5% active": ({"width": 16, "height": 16, "encoder_hidden": 128, "hyper_hidden": (100,)}, 0.05),
     "6144-1000, 5% active": ({"width": 64, "height": 48, "encoder_hidden": 1_000, "classes": 25}, 0.05),
@@ -48,38 +50,36 @@ def best_of_three(work):
     return min(results), result
 
 
-def baseline(link, data, indices, pairs):
-    """Seconds, and mean loss [pair, λd] and energy [pair], with one pass per (λs, λw) pair."""
+def baseline(link, data, indices, senses, wakes, decides):
+    """Seconds, and mean loss [λs, λw, λd] and energy [λs, λw]."""
     rng, seconds = np.random.default_rng(0), 0.0
-    errors, energy = np.zeros((len(pairs), len(PAPER_GRID.decide))), np.zeros(len(pairs))
+    errors, energy = np.zeros((len(senses), len(wakes), len(decides))), np.zeros((len(senses), len(wakes)))
     for batch in np.array_split(indices, -(-len(indices) // LARGEST_BATCH)):
         dense = observe(data.read(batch), link.shape, link.link, rng).dense(link.shape.inputs)
         frames = torch.tensor(dense).transpose(0, 1).contiguous().float()
         began = time.perf_counter()
-        for row, pair in enumerate(pairs):
-            scores, steps = link(frames, *pair, rng)
-            errors[row] += (
-                scores.numpy()[np.arange(len(batch)), data.labels[batch], None] > PAPER_GRID.decide
-            ).sum(axis=0)
-            energy[row] += steps.sum().item()
+        for row, sense in enumerate(senses):
+            for column, (scores, steps) in enumerate(link(frames, sense, wakes, rng)):
+                needed = scores.numpy()[np.arange(len(batch)), data.labels[batch], None]
+                errors[row, column] += (needed > np.array(decides)).sum(axis=0)
+                energy[row, column] += steps.sum().item()
         seconds += time.perf_counter() - began
     return seconds, errors / len(indices), energy / len(indices)
 
 
 def compare(name, model, data, indices):
-    link, channel = LinkSettings(), ChannelSettings()
-    plain, radio = SnnTorchLink(model, link, channel), SimRadio(link_channel(channel, model.shape))
-    pipeline = Pipeline(model, link, Engine(model))
-    our_pass, _ = best_of_three(lambda: send_live(pipeline, radio, data, indices, ONE_PASS, 0))
-    their_pass = min(baseline(plain, data, indices, [ONE_PASS[:2]])[0] for _ in range(2))
-    our_twin, estimates = best_of_three(
-        lambda: Twin(model, link, channel, data, indices, 0).estimate(PAPER_GRID)
-    )
-    their_twin, loss, energy = baseline(plain, data, indices, list(itertools.product(*PAPER_GRID[:2])))
+    link, channel = Link.of(model, LinkSettings(name="paper")), ChannelSettings()
+    plain, grid = SnnTorchLink(model, link.settings, channel), link.grid(coarse=True)
+    pipeline, path = Pipeline(link, Engine(model)), RadioPath(link.channel(channel))
+    our_pass, _ = best_of_three(lambda: send_live(pipeline, path, data, indices, ONE_PASS, 0).means())
+    their_pass = min(baseline(plain, data, indices, *([x] for x in list(ONE_PASS.values())[:3]))[0] for _ in range(2))
+    our_twin, estimates = best_of_three(lambda: Twin(link, channel, data, indices, 0).simulate(grid).estimates)
+    axes = [own.sense for own in grid.sensor], [own.wake for own in grid.receiver], grid.decide
+    their_twin, loss, energy = baseline(plain, data, indices, *axes)
     # The two draw their own fading, so they agree only up to sampling error.
     gaps = (
         np.abs(estimates.loss.ravel() - loss.ravel()).max(),
-        np.abs(estimates.energy.ravel() - energy).max(),
+        np.abs(estimates.energy.ravel() - energy.ravel()).max(),
     )
     print(
         f"| {name} | {len(indices):,} | {our_pass:.2f} s, {their_pass:.2f} s | {their_pass / our_pass:.1f}x "

@@ -51,6 +51,8 @@ def override(
         options["channel"] = options.get("channel", {}) | {"snr_db": snr}
     if stored and (name := options.get("channel", {}).get("name")):
         merged["channel"] = _renamed(merged["channel"], name)
+    if stored and "uri" in options and merged["rx_uri"] == merged["uri"]:  # One unit, at a new address.
+        merged["rx_uri"] = None
     for role in EQUIPMENT.keys() & options.keys():
         merged["parts"] = {own: part for own, part in merged.get("parts", {}).items() if own != role}
     for key, value in options.items():

@@ -2,18 +2,21 @@
 
 from collections.abc import Callable, Iterable
 from enum import IntEnum
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import numpy as np
 
 from testbed.kernels import threaded_map
-from testbed.networks.settings import Architecture
 from testbed.settings import LinkSettings
+
+if TYPE_CHECKING:
+    from testbed.networks.model import Model
 
 Item = TypeVar("Item")
 
 LARGEST_BATCH = 250
-BATCH_CHIPS = 1_500_000  # Longer frames go in smaller batches, so that memory stays put.
+BATCH_CHIPS = 1_500_000  # Longer frames go in smaller batches, so that memory stays put,
+BATCH_SPIKES = 20_000_000  # and so do those of a busier sensor.
 
 
 class Stream(IntEnum):
@@ -42,9 +45,11 @@ def generator(seed: int, *key: int) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
 
 
-def batch_size(shape: Architecture, link: LinkSettings) -> int:
+def batch_size(model: "Model", link: LinkSettings) -> int:
+    shape = model.shape
+    spikes = link.frame_steps * shape.inputs * (model.header.signal_rate + link.noise_rate)
     chips = (1 + shape.rx_antennas) * link.frame_steps * shape.chips_per_step
-    return min(max(BATCH_CHIPS // chips, 1), LARGEST_BATCH)
+    return max(min(BATCH_CHIPS // chips, int(BATCH_SPIKES / spikes), LARGEST_BATCH), 1)
 
 
 def map_batches(

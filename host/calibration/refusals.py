@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from host.config import Config
 from testbed.calibration.explaining import Outcome
 from testbed.calibration.procedures import Verdict, is_informative
@@ -47,7 +49,8 @@ def _cause(config: Config, table: Table, failed: Outcome | None) -> str:
     rows = table["signal"] & (table["level_db"] == level)
     lost, kinds, where = table["lost"][rows], table["wake_ups"][rows], f" at {level:+g} dB" * bool(level)
     unsent = (kinds == WAKE_UPS.index("not_sent")) & ~lost
-    unheard = ~table["heard"][rows] & ~unsent & ~lost
+    unheard = np.isin(kinds, [WAKE_UPS.index("late"), WAKE_UPS.index("missed")]) & ~lost
+    wrong = ~(table["right"][rows] | unheard | unsent | lost)
     causes = {
         "The radio lost {} of the frames, and each counts as an error. Look for interference, and run "
         "`testbed doctor`.": lost.mean(),
@@ -60,7 +63,7 @@ def _cause(config: Config, table: Table, failed: Outcome | None) -> str:
         "The link was heard, but {} of the frames"
         + where
         + " were decoded wrongly. Use a better model or more "
-        "samples, or raise α.": (table["heard"] & ~table["right"])[rows].mean(),
+        "samples, or raise α.": wrong.mean(),
     }
     # No threshold can make up for lost frames, so they come first if they take much of α.
     sentence = next(iter(causes)) if lost.mean() > config.alpha / 2 else max(causes, key=causes.__getitem__)

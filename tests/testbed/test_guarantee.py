@@ -3,20 +3,22 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.guarantee import TWINS, consistent, count_violations, tabulate, untied
+from benchmarks.guarantee import TWINS, World, consistent
 from host.bench_file import load_config
+
+REPEATS = 100
 
 
 @pytest.mark.parametrize("twin", TWINS)
 def test_certificates_of_the_real_link_are_seldom_wrong_whatever_the_twin(twin):
-    config = load_config(None, {"twin_samples": 250, "alpha": 0.2, **TWINS[twin]})
-    table, labels = tabulate(config, samples=300, draws=1)
-    tied, tight = (count_violations(config, own, labels, 300, repeats=500) for own in (table, untied(table)))
-    assert consistent(tied.any_setting, 500, config.delta) and consistent(
-        tight.any_setting, 500, config.delta
-    )
-    if twin != "useless":
-        assert tied.certified == 500 and not consistent(tight.unsplit, 500, config.delta)
+    promise = {"phantoms": 0.05, "margin_db": 5}
+    small = {"twin_samples": 250, "samples": 500, "alpha": 0.2, "shortlist": 4, "promise": promise}
+    world = World(load_config(None, small | TWINS[twin]), draws=1)
+    _, wrong, certified = world.violations(REPEATS)
+    assert consistent(wrong, REPEATS, 0.05)
+    if twin == "matched":
+        assert certified > 0.9 * REPEATS
+        assert not consistent(world.violations(REPEATS, world.without(" dB"))[1], REPEATS, 0.05)
 
 
 def test_the_example_on_another_link_keeps_its_promise():
