@@ -10,8 +10,7 @@ from drivers.framing import SAMPLE_RATE, Impairments, Layout, recover, synthesis
 from drivers.framing.layout import IF, SAMPLES_PER_CHIP, UNIT
 from drivers.framing.pulse import SPAN, root_raised_cosine
 from drivers.loopback import LoopbackRadio
-from testbed.link.air import complex_noise
-from testbed.link.air import propagate
+from testbed.link.air import complex_noise, propagate
 from testbed.link.channel import Channel
 from testbed.link.signals import SILENT, Pulses
 from testbed.networks.settings import Architecture

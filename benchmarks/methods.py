@@ -42,14 +42,27 @@ def main(data):
     row("Samples", "Frames of `paper`", "Frames of `replay`", "Fewer", "`paper` on Test")
     papers = {}
     for samples in (500, 2_000):
-        (theirs, papers[samples]), (ours, _) = measure(method="paper", samples=samples), replay(samples=samples)
+        (theirs, papers[samples]), (ours, _) = (
+            measure(method="paper", samples=samples),
+            replay(samples=samples),
+        )
         ratio = theirs.frames_on_air / ours.frames_on_air
-        row(f"{samples:,}", f"{theirs.frames_on_air:,}", f"{ours.frames_on_air:,}", f"{ratio:.0f}x", shown(papers[samples]))
+        row(
+            f"{samples:,}",
+            f"{theirs.frames_on_air:,}",
+            f"{ours.frames_on_air:,}",
+            f"{ratio:.0f}x",
+            shown(papers[samples]),
+        )
 
     row("`paper` on Test", "`replay` with no more loss", "At α", "Less energy")
     tried = {alpha: replay(alpha=alpha)[1] for alpha in (0.02, 0.025, 0.03, 0.04, 0.05, 0.06)}
     for paper in (measure(method="paper", alpha=0.07)[1], papers[2_000]):
-        alike = [a for a, own in tried.items() if own.loss <= paper.loss and own.set_size <= paper.set_size + SET_SLACK]
+        alike = [
+            a
+            for a, own in tried.items()
+            if own.loss <= paper.loss and own.set_size <= paper.set_size + SET_SLACK
+        ]
         if not alike:
             row(shown(paper), "none with sets as small", "", "")
             continue

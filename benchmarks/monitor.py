@@ -17,7 +17,9 @@ def coin_flips():
     """The detector alone, where the risk is known."""
     rng, watches, frames = np.random.default_rng(0), 100, 20_000
     raised = sum(DriftAlarm(0.1, 0.05).observe(rng.random(frames) < 0.1).any() for _ in range(watches))
-    print(f"Coin flips at a risk of exactly α: {raised} of {watches} watches of {frames:,} frames raised an alarm")
+    print(
+        f"Coin flips at a risk of exactly α: {raised} of {watches} watches of {frames:,} frames raised an alarm"
+    )
 
 
 def delays(run, repeats):

@@ -55,7 +55,9 @@ def pace(usb: bool, batches: int = 4, frames: int = 250) -> None:
         path = RadioPath(Channel(config.channel, 2, 11), SampledRadio(config.channel, link))
 
         def send(seed):
-            return path.send([pulses], np.zeros(frames), np.arange(frames) // BURST_FRAMES, np.random.default_rng(seed))
+            return path.send(
+                [pulses], np.zeros(frames), np.arange(frames) // BURST_FRAMES, np.random.default_rng(seed)
+            )
 
         send(0)
         began = time.perf_counter()
@@ -85,7 +87,11 @@ def short_bursts(usb: bool, frames: int) -> None:
 
 
 def calibrations(repeats: int = 3) -> None:
-    benches = {"loopback": {"link": "ideal"}, "+50 ppm": PAIR | {"virtual_pluto": {"ppm": -25}}, "-50 ppm": PAIR}
+    benches = {
+        "loopback": {"link": "ideal"},
+        "+50 ppm": PAIR | {"virtual_pluto": {"ppm": -25}},
+        "-50 ppm": PAIR,
+    }
     with tempfile.TemporaryDirectory() as folder:
         results: dict[str, list] = {name: [] for name in benches}
         for name, bench in benches.items():

@@ -22,16 +22,26 @@ STEPS = {
 @click.option("--seeds", default=5)
 def main(data, link, seeds):
     def calibrate(run, **settings):
-        return host.calibrate(out=run, data=data, link=link, radio="sim", npu="native", **settings).certificate
+        return host.calibrate(
+            out=run, data=data, link=link, radio="sim", npu="native", **settings
+        ).certificate
 
     def shown(result):
         return f"{result.loss:.1%} | {max(result.class_loss.values()):.1%}"
 
-    print("| Promises | Frames | Energy | Set size | Loss | Worst class | At −3 dB | Worst class |\n" + "|---" * 8 + "|")
+    print(
+        "| Promises | Frames | Energy | Set size | Loss | Worst class | At −3 dB | Worst class |\n"
+        + "|---" * 8
+        + "|"
+    )
     cases = [(name, {"promise": promise}) for name, promise in STEPS.items()]
     for name, settings in cases + [(f"The default, seed {seed}", {"seed": seed}) for seed in range(1, seeds)]:
         with tempfile.TemporaryDirectory() as run:
-            certificate, nominal, weak = calibrate(run, **settings), host.evaluate(run), host.evaluate(run, attenuate=3)
+            certificate, nominal, weak = (
+                calibrate(run, **settings),
+                host.evaluate(run),
+                host.evaluate(run, attenuate=3),
+            )
         print(
             f"| {name}{'' if certificate.certified else ' (NOT CERTIFIED)'} | {certificate.frames_on_air:,} "
             f"| {nominal.energy:.1f} | {nominal.set_size:.2f} | {shown(nominal)} | {shown(weak)} |",

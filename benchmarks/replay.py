@@ -41,7 +41,10 @@ def main(data, link, samples):
         choosing = fastest(lambda: procedure.run(plan.candidates, lambda *asked: sender.round(*asked).tables))
         print(f"Choosing among {len(plan.candidates)} settings, from disk to λd: {1000 * choosing:.0f} ms")
 
-        recordings, parts = find_samples(config, model, run.read_arrays(SAMPLES), untracked), make_link(config, model, run.fitted())
+        recordings, parts = (
+            find_samples(config, model, run.read_arrays(SAMPLES), untracked),
+            make_link(config, model, run.fitted()),
+        )
         with open_bench(config.model_copy(update={"npu": "auto"}), parts) as bench:
 
             def capture(number, batch):
@@ -49,8 +52,12 @@ def main(data, link, samples):
                 chips = bench.pipeline.transmit(*recordings, *own).capture.chips
                 Run(Path(folder)).write_arrays(f"{number}.npz", chips=chips)
 
-            capturing = fastest(lambda: list(map_batches(capture, np.arange(len(rows)), plan.batch_size, untracked, "")))
-        print(f"Capturing on {bench.npu}: {1000 * capturing:.0f} ms, so choosing costs {choosing / capturing:.1%}")
+            capturing = fastest(
+                lambda: list(map_batches(capture, np.arange(len(rows)), plan.batch_size, untracked, ""))
+            )
+        print(
+            f"Capturing on {bench.npu}: {1000 * capturing:.0f} ms, so choosing costs {choosing / capturing:.1%}"
+        )
 
 
 if __name__ == "__main__":

@@ -4,32 +4,29 @@ The baseline encodes and sends once for each λs, decodes once for each λw, and
 It is handed its dense frames for free. Ours are timed from recordings on disk.
 """
 
-import itertools
 import time
 
 import click
 import numpy as np
 import torch
 from snntorch_link import SnnTorchLink
-from testbed.thresholds import Thresholds
-from testbed.links import Link
-from testbed.path import RadioPath
 
 from host.datasets import open_data
 from testbed.batches import LARGEST_BATCH
 from testbed.data.programs import ProgramData
 from testbed.data.selection import unseen
 from testbed.kernels import thread_count
-from testbed.link.channel import link_channel
 from testbed.link.sensing import observe
+from testbed.links import Link
 from testbed.live import send_live
 from testbed.networks.engine import Engine
 from testbed.networks.initial import initial_model
 from testbed.networks.model import load_model
 from testbed.networks.settings import Architecture
-from testbed.path import SimRadio
+from testbed.path import RadioPath
 from testbed.pipeline import Pipeline
 from testbed.settings import ChannelSettings, LinkSettings
+from testbed.thresholds import Thresholds
 from testbed.twin import Twin
 
 ONE_PASS = Thresholds(sense=2, wake=0.3, decide=3, stop=None)
@@ -72,8 +69,12 @@ def compare(name, model, data, indices):
     plain, grid = SnnTorchLink(model, link.settings, channel), link.grid(coarse=True)
     pipeline, path = Pipeline(link, Engine(model)), RadioPath(link.channel(channel))
     our_pass, _ = best_of_three(lambda: send_live(pipeline, path, data, indices, ONE_PASS, 0).means())
-    their_pass = min(baseline(plain, data, indices, *([x] for x in list(ONE_PASS.values())[:3]))[0] for _ in range(2))
-    our_twin, estimates = best_of_three(lambda: Twin(link, channel, data, indices, 0).simulate(grid).estimates)
+    their_pass = min(
+        baseline(plain, data, indices, *([x] for x in list(ONE_PASS.values())[:3]))[0] for _ in range(2)
+    )
+    our_twin, estimates = best_of_three(
+        lambda: Twin(link, channel, data, indices, 0).simulate(grid).estimates
+    )
     axes = [own.sense for own in grid.sensor], [own.wake for own in grid.receiver], grid.decide
     their_twin, loss, energy = baseline(plain, data, indices, *axes)
     # The two draw their own fading, so they agree only up to sampling error.

@@ -126,7 +126,9 @@ def _is_written(name: str, member: Any) -> bool:
     """Not made by `dataclass`, `ABC` or Python itself."""
     if not name.startswith("__"):
         return True
-    return isinstance(member, types.FunctionType) and not inspect.unwrap(member).__code__.co_filename.startswith("<string")
+    return isinstance(member, types.FunctionType) and not inspect.unwrap(
+        member
+    ).__code__.co_filename.startswith("<string")
 
 
 def _names(code: types.CodeType) -> list[str]:

@@ -125,7 +125,7 @@ class Twin:
                 heard, scores=entries
             )
 
-        size = batch_size(self.link.model.shape, self.link.settings)
+        size = batch_size(self.link.model, self.link.settings)
         batches = map_batches(run, np.arange(len(rows)), size, track, f"Twin at {self.channel.snr_db:g} dB")
         return Simulation(self.link, grid, rows, *_joined(*zip(*batches, strict=True)))
 

@@ -80,7 +80,7 @@ def make_plan(
         samples=len(on_air),
         blocks=len(np.unique(pool.hashes[inputs.on_air, BLOCK])),
         in_bursts=inputs.in_bursts,
-        batch_size=inputs.batch_size or batch_size(model.shape, config.link),
+        batch_size=inputs.batch_size or batch_size(model, config.link),
         thresholds=[
             Declared(name=own.name, symbol=own.symbol, meaning=own.meaning) for own in link.thresholds()
         ],

@@ -95,7 +95,7 @@ def dry_run(
         rng = generator(request.seed, Stream.EVALUATION, number)
         return Pipeline(link, probe).live(data, indices, rows.rows(batch), link.always_on(), path, rng)
 
-    size = min(BATCH, batch_size(model.shape, request.link))
+    size = min(BATCH, batch_size(model, request.link))
     batches = np.split(np.arange(len(rows)), range(size, len(indices), size))
     with placed_npu(request.npu, model, request.loihi, request.nodes) as (npu, name):
         probe, tables = Probe(model, npu), []
