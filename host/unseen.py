@@ -1,6 +1,7 @@
 """Which samples a model may be calibrated and evaluated on, also when somebody else trained it."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -29,23 +30,31 @@ def calibration_samples(
 
     That is Train, unless an imported network has seen all of Train, or may have.
     """
-    imported = model.header.imported
-    if not imported or imported.trained_on != "unknown":
-        _refuse_digits(config, model)
-        try:
-            train = opened(config.data, "Train", model.shape, config.reading, track)
-            pool = calibration_pool(train, model, track, model.trained_on)
-            if not imported or len(pool.indices) or not train.has_parts:
+
+    def from_train() -> tuple[Dataset, Pool]:
+        train = opened(config.data, "Train", model.shape, config.reading, track)
+        return train, calibration_pool(train, model, track, model.trained_on)
+
+    if not (imported := model.header.imported):
+        return from_train()
+    _refuse_digits(config, model)
+    if imported.trained_on != "unknown":
+        with suppress(MissingPart):
+            train, pool = from_train()
+            if len(pool.indices) or not train.has_parts:
                 return train, pool
-        except MissingPart:
-            if not imported:
-                raise
-    test = opened(config.data, "Test", model.shape, config.reading, track)
+    try:
+        test = opened(config.data, "Test", model.shape, config.reading, track)
+    except MissingPart as error:
+        raise MissingPart(
+            f"{error} All of Train counts as seen by {imported.origin}. Bring recordings that it has never seen, in "
+            f"a folder called Test, or import it again with {SAY_SO}."
+        ) from error
     pool = calibration_pool(test, model, track, seen_by(model, config, test, track, opened))
     used = ~is_kept_for_evaluation(pool)
     log.info(
-        f"Train counts as seen, so the samples come from Test. {np.count_nonzero(~used):,} of those are kept "
-        "for `testbed evaluate`."
+        f"Train has nothing that is known to be new to the network, so the samples come from Test. "
+        f"{np.count_nonzero(~used):,} of those are kept for `testbed evaluate`."
     )
     return test, replace(pool, indices=pool.indices[used], hashes=pool.hashes[used])
 

@@ -116,6 +116,9 @@ def test_unless_told_it_refuses_data_that_has_no_test_of_its_own(make, data, tmp
     for given in (flat, list(as_pairs(data / "Train"))):
         with pytest.raises(InputError, match=r"no Train and Test.*--trained-on"):
             drawn_from(made, given)
+    shutil.copytree(data / "Train", tmp_path / "only/Train")
+    with pytest.raises(InputError, match="All of Train counts as seen"):
+        drawn_from(made, tmp_path / "only")
     for model in (made, make(trained_on=data)):
         with pytest.raises(InputError, match="embedded digits are among"):
             drawn_from(model, None)
