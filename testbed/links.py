@@ -14,7 +14,7 @@ from testbed.link.channel import Channel
 from testbed.link.decision import Lead, LogLoss
 from testbed.link.impulses import ImpulseModulator, RakeReceiver
 from testbed.link.standalone.parts import EnvelopeDetector, PacketModulator, PacketReceiver
-from testbed.link.triggers import Cusum
+from testbed.link.triggers import TRIGGERS
 from testbed.link.wake_up import Correlator
 from testbed.networks.model import Model
 from testbed.parts import Demodulator, Modulator, Part, Score, StopRule, Trigger, WakeUp
@@ -36,7 +36,7 @@ MAX_SETTINGS, MAX_DECIDES = 20_000, 255
 
 
 def _impulse_radio(settings: LinkSettings) -> tuple[Part, ...]:
-    return Cusum(), ImpulseModulator(), Correlator(), RakeReceiver(), Lead(), LogLoss()
+    return TRIGGERS[settings.trigger](), ImpulseModulator(), Correlator(), RakeReceiver(), Lead(), LogLoss()
 
 
 def _standalone(settings: LinkSettings) -> tuple[Part, ...]:

@@ -85,6 +85,11 @@ class Trigger(Detector):
     """The sensor starts to transmit when it first fires."""
 
     lead_in = 0  # Steps of background that it watches before a frame, to settle its state.
+    follows_background = False  # If it does, silent frames try it on weaker and stronger backgrounds too.
+
+    def fit_background(self, background: "SpikeTrains") -> dict[str, np.ndarray]:
+        """What it learns, after `fit`, from the user's background recordings: stretches that never go on air."""
+        return {}
 
     @abstractmethod
     def measure(self, sensed: "SpikeTrains", state: Any) -> tuple[np.ndarray, Any]:

@@ -54,7 +54,13 @@ STANDALONE_ONLY = (
 LINK_PRESETS: dict[str, dict[str, Any]] = {
     "standalone": {},
     "ideal": {},
-    "paper": {"wake_steps": 2, "combine_paths": False, "sleep_again": False, "stop_early": False},
+    "paper": {
+        "trigger": "cusum",
+        "wake_steps": 2,
+        "combine_paths": False,
+        "sleep_again": False,
+        "stop_early": False,
+    },
 }
 
 
@@ -74,6 +80,11 @@ class LinkSettings(Presets):
     frame_steps: int = Field(60, ge=8, le=MAX_STEPS, description="Steps that the sensor watches, Lmax")
     signal_steps: int = Field(40, ge=1, description="Steps of the signal of interest, Lsig")
     noise_rate: float = Field(0.02, gt=0, le=0.5, description="Chance of a noise event per input and step")
+    background_adds: bool = Field(False, description="The background goes on during a signal, as on a camera")
+    trigger: Literal["adaptive", "cusum"] = Field(
+        "adaptive",
+        description="The sensor's change detector: one that follows the background, or the paper's",
+    )
     wake_steps: int = Field(6, ge=1, le=32, description="Pulses of the wake-up signal, one a step, Lw")
     wake_address: int = Field(0, ge=0, le=255, description="Which wake-up code the receiver answers to")
     guard_steps: int = Field(3, ge=0, description="Silence between wake-up signal and pilots, Ld")

@@ -26,9 +26,9 @@ LINKS = {"replay": "ideal", "paper": "paper"}
 
 
 def request(fields: Fields) -> Fields:
-    """It had one promise, and scaled each link of a channel file."""
+    """It had one promise and the paper's trigger, and scaled each link of a channel file."""
     config = fields["config"] | {
-        "link": fields["config"]["link"] | {"name": LINKS[fields["config"]["method"]]}
+        "link": fields["config"]["link"] | {"name": LINKS[fields["config"]["method"]], "trigger": "cusum"}
     }
     for table in ("channel", "twin_channel"):
         name = config[table]["name"]

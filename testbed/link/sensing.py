@@ -1,4 +1,4 @@
-"""What the sensor sees, and when its change detector fires (section III-A)."""
+"""What the sensor sees, and when the paper's change detector fires (section III-A)."""
 
 import math
 from dataclasses import dataclass
@@ -8,16 +8,24 @@ import numpy as np
 from testbed.data.events import Events, SpikeTrains
 from testbed.errors import InputError
 from testbed.kernels import kernel
+from testbed.link.background import Recorded, bernoulli
 from testbed.networks.settings import Architecture
 from testbed.settings import LinkSettings
 
 
 @dataclass(frozen=True)
 class Scene:
-    """What a sensor of this `shape` sees: Bernoulli noise, and in its place a signal from a random step on."""
+    """What a sensor of this `shape` sees: a background, and from a random step on a signal, on it or in its place.
+
+    The background is Bernoulli noise at the link's rate, or windows of what was `recorded`, times `scale`.
+    In a frame with no signal it is also up to `spread` times weaker or stronger, evenly on a log scale.
+    """
 
     shape: Architecture
     link: LinkSettings
+    scale: float = 1.0
+    spread: float = 1.0
+    recorded: Recorded | None = None
 
     def observe(
         self, events: Events, signal: np.ndarray, lead_in: int, rng: np.random.Generator
@@ -26,31 +34,27 @@ class Scene:
 
         signal: bool [frame], which of them hold the recordings of `events`, in order.
         """
-        if events.pixels.max(initial=0) >= self.shape.inputs:  # The kernels check no bounds.
-            raise InputError(
-                f"These events are from a sensor with more than the model's {self.shape.inputs:,} inputs."
-            )
-        steps, edges = self.link.frame_steps, events.bounds[np.append(0, np.cumsum(signal))]
-        onsets = np.where(
-            signal, rng.integers(max(steps - self.link.signal_steps, 1), size=len(signal)), steps
-        )
-        frames = self._compose(events, edges, onsets, steps, rng)
-        before = (
-            self._compose(events, edges, np.full_like(onsets, lead_in), lead_in, rng) if lead_in else frames
-        )
-        return before, frames, onsets
-
-    def _compose(
-        self, events: Events, edges: np.ndarray, onsets: np.ndarray, steps: int, rng: np.random.Generator
-    ) -> SpikeTrains:
         shape, link = self.shape, self.link
-        noise_steps = int(np.sum(steps - link.signal_steps * (onsets < steps)))
-        # Gaps between Bernoulli events are geometric. Draw ten standard deviations more than the mean need.
-        expected = noise_steps * shape.inputs * link.noise_rate
-        gaps = rng.standard_exponential(int(expected + 10 * math.sqrt(expected)) + 20, np.float32)
-        gaps /= -math.log1p(-link.noise_rate)
-        sizes = steps, link.signal_steps, shape.step_us, shape.inputs
-        return SpikeTrains(*_compose(events.pixels, events.times, edges, onsets, gaps, *sizes))
+        if events.pixels.max(initial=0) >= shape.inputs:  # The kernels check no bounds.
+            raise InputError(
+                f"These events are from a sensor with more than the model's {shape.inputs:,} inputs."
+            )
+        steps, edges = link.frame_steps, events.bounds[np.append(0, np.cumsum(signal))]
+        onsets = np.where(signal, rng.integers(max(steps - link.signal_steps, 1), size=len(signal)), steps)
+        scales = np.full(len(signal), self.scale, float)
+        if self.spread != 1:
+            scales *= np.where(signal, 1, self.spread ** rng.uniform(-1, 1, len(signal)))
+        since = np.arange(-lead_in, steps) - onsets[:, None]
+        shown = (since < 0) | (since >= link.signal_steps) | link.background_adds
+        if self.recorded:
+            background = self.recorded.draw(scales, shown, rng)
+        else:
+            background = bernoulli(shape.inputs, link.noise_rate * scales, shown, rng)
+        signals = events.pixels, events.times, edges, onsets + lead_in
+        sizes = link.signal_steps, shape.step_us, shape.inputs
+        pixels, bounds = _overlay(background.pixels, background.bounds, *signals, *sizes)
+        before, frames = bounds[:, : lead_in + 1], bounds[:, lead_in:]
+        return SpikeTrains(pixels, before.copy()), SpikeTrains(pixels, frames.copy()), onsets
 
 
 def observe(events: Events, shape: Architecture, link: LinkSettings, rng: np.random.Generator) -> SpikeTrains:
@@ -78,39 +82,34 @@ def start_steps(statistic: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _compose(
+def _overlay(
+    background: np.ndarray,
+    spans: np.ndarray,
     pixels: np.ndarray,
     times: np.ndarray,
     edges: np.ndarray,
     onsets: np.ndarray,
-    gaps: np.ndarray,
-    frame_steps: int,
     signal_steps: int,
     step_us: int,
     inputs: int,
 ) -> tuple[np.ndarray, np.ndarray]:
-    active = np.empty(len(pixels) + len(gaps) + 1, np.uint16)
-    bounds = np.zeros((len(onsets), frame_steps + 1), np.int64)
+    active, bounds = np.empty(len(pixels) + len(background) + 1, np.uint16), np.empty_like(spans)
     last_seen = np.full(inputs, -1, np.int32)
-    size, gap, noisy = 0, 1, np.int64(gaps[0])
+    size = stamp = 0
     for frame, onset in enumerate(onsets):
-        own = slice(edges[frame], edges[frame + 1])
-        own_pixels, own_times, event = pixels[own], times[own], 0
-        bounds[frame, 0] = size
-        for step in range(frame_steps):
+        event, bounds[frame, 0] = edges[frame], size
+        for step in range(spans.shape[1] - 1):
+            stamp += 1
+            for pixel in background[spans[frame, step] : spans[frame, step + 1]]:
+                active[np.uint64(size)] = pixel
+                size += last_seen[pixel] != stamp
+                last_seen[pixel] = stamp
             if onset <= step < onset + signal_steps:
-                stop = np.searchsorted(own_times, (step - onset + 1) * step_us)
-                stamp = frame * frame_steps + step
-                for pixel in own_pixels[event:stop]:
+                stop = event + np.searchsorted(times[event : edges[frame + 1]], (step - onset + 1) * step_us)
+                for pixel in pixels[event:stop]:
                     active[np.uint64(size)] = pixel
                     size += last_seen[pixel] != stamp
                     last_seen[pixel] = stamp
                 event = stop
-            else:
-                while noisy < inputs and gap < len(gaps):
-                    active[size] = noisy
-                    noisy += 1 + np.int64(gaps[gap])
-                    size, gap = size + 1, gap + 1
-                noisy -= inputs
             bounds[frame, step + 1] = size
     return active[:size], bounds

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from testbed.data.events import SpikeTrains
+from testbed.link.adaptive import AdaptiveCusum
 from testbed.link.sensing import cusum
 from testbed.parts import Trigger
 from testbed.thresholds import Threshold
@@ -24,3 +25,7 @@ class Cusum(Trigger):
 
     def fires(self, trace: np.ndarray, sense: float = math.inf, **_: float) -> np.ndarray:
         return trace > sense
+
+
+# By the setting `link.trigger`.
+TRIGGERS: dict[str, type[Trigger]] = {"adaptive": AdaptiveCusum, "cusum": Cusum}
