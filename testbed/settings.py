@@ -52,7 +52,7 @@ STANDALONE_ONLY = (
     "sample_rate",
 )
 LINK_PRESETS: dict[str, dict[str, Any]] = {
-    "standalone": {},
+    "standalone": {"background_adds": True},
     "ideal": {},
     "paper": {
         "trigger": "cusum",
