@@ -121,9 +121,9 @@ class Twin:
             sent = pipeline.transmit(self.data, self.indices, rows.rows(batch), grid.sensor, path, rng)
             heard = pipeline.receive(sent.capture, grid)
             entries = np.searchsorted(grid.decide, heard.scores).astype(np.uint8)
-            return replace(sent, capture=Capture(np.zeros(0), sent.capture.lost)), replace(
-                heard, scores=entries
-            )
+            # The example is a view, which would keep all of the batch's signals in memory.
+            kept = replace(sent, capture=Capture(np.zeros(0), sent.capture.lost), example=None)
+            return kept, replace(heard, scores=entries)
 
         size = batch_size(self.link.model, self.link.settings)
         batches = map_batches(run, np.arange(len(rows)), size, track, f"Twin at {self.channel.snr_db:g} dB")
