@@ -229,8 +229,10 @@ class Demodulator(Part, ABC):
         """
 
     def pilot_trace(self, chips: np.ndarray) -> np.ndarray:
-        """[frame, step]: how much each step looks like pilots. For drawing."""
-        return np.asarray(self.search(chips, None))
+        """[frame, step]: how much each step looks like pilots, for drawing. No steps, if `search` gives no trace."""
+        searched = self.search(chips, None)
+        is_trace = isinstance(searched, np.ndarray) and searched.ndim == 2 and np.isrealobj(searched)
+        return searched if is_trace else np.zeros((len(chips), 0))
 
     @abstractmethod
     def pilot_steps(self) -> float:

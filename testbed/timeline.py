@@ -14,7 +14,8 @@ class Timeline(NamedTuple):
     """What one setting made of an `Example`. Steps count from 0. Of a lost frame, none of it means anything.
 
     A link may give `wake`, and `on` with `spikes`, several rows to a step.
-    wake, pilots: [step], the traces of the wake-up receiver and of the search for pilots.
+    wake, pilots: [step], the traces of the wake-up receiver and of the search for pilots. The first may
+        have a second axis of quantities, and the second is empty if the search gives no trace.
     on: bool [step], whether the main receiver was on.
     spikes: [step, class], the decoder's output that counted, up to each step's end.
     """
@@ -38,7 +39,6 @@ def follow(pipeline: Pipeline, example: Example, setting: Thresholds) -> Timelin
     if acquired.found.item() != NOT_FOUND and (steps := round(listening - demodulator.pilot_steps())):
         tuned = demodulator.tune(chips, np.array([0]), acquired.found, **own)
         rows_a_step = demodulator.step_chips() * len(on) // chips.shape[2]
-        spikes[np.flatnonzero(on)[::-rows_a_step][:steps][::-1]] = pipeline.decode(chips, tuned, steps, own)[
-            0, :steps
-        ]
+        step_ends = np.flatnonzero(on)[::-rows_a_step][:steps][::-1]
+        spikes[step_ends] = pipeline.decode(chips, tuned, steps, own)[0, :steps]
     return Timeline(wake[0], demodulator.pilot_trace(chips)[0], on, spikes.cumsum(axis=0))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from host.files import ensure_folder, write_whole
 from host.progress import log
-from host.reporting import answers, candidates, frame, packet
+from host.reporting import answers, candidates, frame, levels, packet, scores
 from host.reporting.charts import Chart, can_draw, styled
 from host.reporting.evidence import Evidence, gather
 from host.reporting.page import render_page
@@ -17,11 +17,14 @@ from testbed.batches import Track, untracked
 from testbed.errors import InputError
 
 FORMATS = "pdf", "svg", "png"
+# In the page's order. A function's name is that of its files, and it gives None where it does not apply.
 CHARTS: tuple[Callable[[Evidence], Chart | None], ...] = (
+    levels.levels,
     candidates.pareto,
     candidates.twin_against_air,
     frame.timeline,
     packet.packet,
+    scores.scores,
     answers.wake_ups,
     answers.set_sizes,
     answers.coverage,
@@ -66,9 +69,8 @@ def report(
         log.warning("The figures' font lacks letters of the classes' names. --format svg shows them all.")
     saved: list[Path] = []
     with styled():
-        charts = {draw.__name__: chart for draw in CHARTS if (chart := draw(evidence))}
-        pictures = {name: chart.render("svg") for name, chart in charts.items()}
-        write_whole(file, render_page(evidence, charts, pictures))
+        charts, pictures, failed = _draw(evidence)
+        write_whole(file, render_page(evidence, charts, pictures, failed))
         if figures is not None:
             for name, chart in charts.items():
                 picture, table = Path(figures, f"{name}.{format}"), Path(figures, f"{name}.csv")
@@ -76,3 +78,17 @@ def report(
                 write_csv(table, chart.header, chart.rows)
                 saved += [picture, table]
     return Report(file, saved)
+
+
+def _draw(evidence: Evidence) -> tuple[dict[str, Chart], dict[str, bytes], list[str]]:
+    """Each chart that applies, its SVG, and the names of those that could not be drawn."""
+    charts, pictures, failed = {}, {}, []
+    for draw in CHARTS:
+        name = draw.__name__
+        try:
+            if chart := draw(evidence):
+                pictures[name], charts[name] = chart.render("svg"), chart
+        except Exception as error:  # A user's part may store anything, and that must not cost the page.
+            log.warning(f"The report leaves out its figure {name}, which could not be drawn: {error!r}.")
+            failed.append(name)
+    return charts, pictures, failed

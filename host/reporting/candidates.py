@@ -11,25 +11,61 @@ from host.reporting.charts import (
     Chart,
     in_integers,
     in_percent,
+    key,
     legend,
     panels,
+    strips,
 )
 from host.reporting.evidence import Evidence
+from host.wording import is_success
 from testbed.calibration.goals import percent
 from testbed.calibration.pareto import pareto_front
+from testbed.calibration.procedures import Verdict, is_informative
 from testbed.calibration.promises import Promise
 
-MARKERS = {"passed": ("o", BLUE, 5), "failed": ("X", RED, 7), "chosen": ("*", GREEN, 13)}
-QUANTITIES = {"loss": "Loss", "energy": "Energy, receiver-on steps", "set_size": "Set size, classes"}
+MARKERS = {
+    "passed": ("o", BLUE, 5),
+    "failed": ("X", RED, 7),
+    "useless": ("v", GREY, 6),
+    "chosen": ("*", GREEN, 13),
+}
+QUANTITIES = {"loss": "Loss", "energy": "Energy, steps", "set_size": "Set size, classes"}
 
 
 def verdicts(evidence: Evidence) -> list[str]:
-    """For each tested candidate, a key of `MARKERS`."""
+    """For each tested candidate, a key of `MARKERS`. One that passed by naming most classes is useless."""
     certificate = evidence.run.certificate
-    words = ["passed" if verdict.passed else "failed" for verdict in certificate.tested]
-    if certificate.certified:
-        words[evidence.shown] = "chosen"
-    return words
+
+    def word(place: int, verdict: Verdict) -> str:
+        if not verdict.passed:
+            return "failed"
+        if not is_informative(verdict.measured.loss, verdict.measured.set_size, certificate.classes):
+            return "useless"
+        return "chosen" if certificate.certified and place == evidence.shown else "passed"
+
+    return [word(*tested) for tested in enumerate(certificate.tested)]
+
+
+def explain_choice(evidence: Evidence) -> str:
+    """How the candidates fared, and why the winner won."""
+    certificate, words = evidence.run.certificate, verdicts(evidence)
+    gamma, useless = certificate.gamma, words.count("useless")
+    text = f"Of the {len(words)} tested, {len(words) - words.count('failed') or 'none'} passed."
+    if useless:
+        text += f" But {useless} did so only by answering with most of the classes, which is useless."
+    if "chosen" not in words:
+        return text
+    won = certificate.measured
+    wasted = f" + {won.wasted:.2f} wasted" * (won.wasted > 0)
+    text += (
+        f" Candidate {evidence.shown + 1} won because it costs the least of {'the others' if useless else 'those'}: "
+        f"{won.energy:.2f} steps{wasted} + {gamma:g} × {won.set_size:.3f} classes = {won.objective(gamma):.2f}."
+    )
+    costs = [verdict.measured.objective(gamma) for verdict in certificate.tested]
+    if others := [place for place, word in enumerate(words) if word == "passed"]:
+        second = min(others, key=costs.__getitem__)
+        text += f" The next is candidate {second + 1}, at {costs[second]:.2f}."
+    return text
 
 
 def pareto(evidence: Evidence) -> Chart:
@@ -40,7 +76,7 @@ def pareto(evidence: Evidence) -> Chart:
     front = pareto_front(loss, cost)
     air = np.array([(v.measured.loss, v.measured.objective(certificate.gamma)) for v in certificate.tested])
 
-    figure, (axes,) = panels(3.2)
+    figure, (axes,) = panels(3.2, top=0.5)
     axes.step(loss[front], cost[front], where="post", color=ORANGE, marker=".", ms=3, label="twin's front")
     for word, (marker, colour, size) in MARKERS.items():
         if (own := np.array(words) == word).any():
@@ -65,6 +101,8 @@ def pareto(evidence: Evidence) -> Chart:
     caption = (
         f"The line is the least cost at each loss that the twin found among {loss.size:,} combinations of thresholds, "
         f"on {evidence.run.plan.twin_samples:,} samples of its own. The marks are the candidates as measured on air. "
+        + "The line heeds only the loss at the nominal level, and they must keep the other promises too. "
+        * (len(certificate.promises) > 1)
         + explanation
     )
     header = "point", "candidate", *names, "loss", "cost"
@@ -79,7 +117,7 @@ def _pass_mark(evidence: Evidence) -> tuple[float, str]:
     allowed = round(blocks * promise.pass_mark(evidence.frames, certificate.level))
     unit = "bursts" if plan.in_bursts else "recordings" if evidence.clips else "samples"
     words = (
-        f"The pass mark of the promise on loss is {allowed:,} errors in {blocks:,} {unit}: "
+        f"The pass mark is {allowed:,} errors in {blocks:,} {unit}: "
         "far enough below α that chance is an unlikely explanation."
     )
     if unit != "samples":
@@ -98,27 +136,28 @@ def twin_against_air(evidence: Evidence) -> Chart:
     )
     numbers = np.arange(1, len(air) + 1)
 
-    figure, all_axes = panels(2.7, columns=3, left=0.6, top=0.6, wspace=0.3)
-    for axes, title, twin, own in zip(all_axes, QUANTITIES.values(), predicted.T, air.T, strict=True):
-        if certificate.certified:
+    figure, all_axes = strips(list(QUANTITIES.values()), 1.05)
+    for axes, twin, own in zip(all_axes, predicted.T, air.T, strict=True):
+        if is_success(certificate):
             axes.axvspan(
                 evidence.shown + 0.55, evidence.shown + 1.45, color=GREEN, alpha=0.15, lw=0, label="chosen"
             )
         axes.plot(numbers, twin, "_", color=ORANGE, ms=10, mew=1.8, clip_on=False, label="twin")
         axes.plot(numbers, own, "o", color=BLUE, ms=4, clip_on=False, label="on air")
         top = 1.15 * (max(*twin, *own) or 1)
-        axes.set(title=title, xlabel="Candidate", xlim=(0.4, len(air) + 0.6), ylim=(0, top))
-        in_integers(axes.xaxis, 9)
-    in_percent(all_axes[0].yaxis)
-    legend(all_axes[0])
+        axes.set(xlim=(0.4, len(air) + 0.6), ylim=(0, top))
+    all_axes[-1].set_xlabel("Candidate")
+    in_integers(all_axes[-1].xaxis, 9)
+    in_percent(all_axes[0].yaxis, 3)
+    key(all_axes[0])
 
     caption = (
         f"The same thresholds in the twin, which assumed {config.twin_channel.name} at "
         f"{config.twin_channel.snr_db:g} dB, and on air. The two used different samples. A twin that is wrong costs "
-        "energy or airtime, but does not weaken the promise."
+        "energy or airtime, but does not weaken the test."
     )
     if config.method == "replay":
-        caption += " λd was set on air, so the twin is read at the λd where its loss is nearest to the air's."
+        caption += " λd was set on air, so the twin is read at a neighbouring λd that it tried."
     header = ["candidate", "verdict", "decide_twin"]
     header += [f"{name}_{source}" for name in QUANTITIES for source in ("twin", "air")]
     values = np.dstack([predicted, air]).reshape(len(air), -1)

@@ -16,7 +16,8 @@ from matplotlib.ticker import MaxNLocator
 
 # Okabe and Ito's colours. Markers differ too, for print in grey.
 BLUE, ORANGE, GREEN, RED, GREY, PALE = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#666666", "#d5e8f3"
-WIDTH = 7.2  # Inches.
+WIDTH = 3.9  # Inches: it can be read on a phone, and suits one column of a paper.
+MAX_LABEL = 16  # Letters of a user's name for something.
 STYLE: dict[Any, Any] = {
     "font.size": 9,
     "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
@@ -27,7 +28,8 @@ STYLE: dict[Any, Any] = {
     "axes.titley": 1.0,  # Placing titles automatically is slow.
     "legend.frameon": False,
     "legend.fontsize": 8.5,
-    "legend.columnspacing": 1.2,
+    "legend.columnspacing": 1.0,
+    "legend.handlelength": 1.4,
     "legend.handletextpad": 0.4,
     "lines.linewidth": 1.3,
     "lines.markersize": 5,
@@ -78,13 +80,13 @@ def can_draw(text: str) -> bool:
 
 
 def panels(
-    height: float, rows: int = 1, columns: int = 1, left: float = 0.75, top: float = 0.4, **grid: Any
+    height: float, rows: int = 1, columns: int = 1, left: float = 0.65, top: float = 0.4, **grid: Any
 ) -> tuple[Figure, list[Axes]]:
     """Margins are in inches, and fixed: Matplotlib's own layout would double the time to draw."""
     figure = Figure(figsize=(WIDTH, height))
     margins = {
         "left": left / WIDTH,
-        "right": 1 - 0.2 / WIDTH,
+        "right": 1 - 0.15 / WIDTH,
         "bottom": 0.5 / height,
         "top": 1 - top / height,
     }
@@ -94,13 +96,47 @@ def panels(
     return figure, all_axes
 
 
-def legend(axes: Axes) -> None:
-    """In one row above the figure, where it hides nothing."""
-    axes.figure.legend(*axes.get_legend_handles_labels(), loc="upper center", ncols=6)
+def strips(titles: Sequence[str], height: float = 0.95, shared: bool = True) -> tuple[Figure, list[Axes]]:
+    """Panels above one another, each `height` inches with its title. If `shared`, only the last has an x-axis."""
+    gap = 0.3 if shared else 0.65
+    total = height * len(titles) - gap + 0.75
+    figure, all_axes = panels(total, len(titles), left=0.5, top=0.25, hspace=gap / (height - gap))
+    for axes, title in zip(all_axes, titles, strict=True):
+        axes.set_title(title, pad=4)
+        axes.yaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
+        axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+        axes.xaxis.labelpad = 2
+        if shared and axes is not all_axes[-1]:
+            axes.set_xticks([])
+    return figure, all_axes
 
 
-def in_percent(axis: Any) -> None:
-    axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+def legend(axes: Axes, columns: int = 3) -> None:
+    """Above the figure, where it hides nothing. Each row takes 0.2 inches of the top margin."""
+    axes.figure.legend(*axes.get_legend_handles_labels(), loc="upper center", ncols=columns, borderaxespad=0)
+
+
+def key(axes: Axes) -> None:
+    """The legend of one of `strips`, in the line of its title."""
+    handles, labels = axes.get_legend_handles_labels()
+    if handles:
+        tight = {"borderaxespad": 0.1, "borderpad": 0, "handlelength": 1.1, "columnspacing": 0.7}
+        axes.legend(handles, labels, loc="lower right", bbox_to_anchor=(1, 1), ncols=len(handles), **tight)
+
+
+def as_label(name: str) -> str:
+    """A user's name for something, short enough for a figure and without characters that SVG cannot hold."""
+    name = "".join(letter if letter.isprintable() else "?" for letter in name)
+    return name if len(name) <= MAX_LABEL else name[: MAX_LABEL - 1] + "…"
+
+
+def room_for(labels: Sequence[str]) -> float:
+    """Inches that the longest of these labels may take."""
+    return 0.085 * max(map(len, labels))
+
+
+def in_percent(axis: Any, most: int = 5) -> None:
+    axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 5, 10]))
     axis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
 
 

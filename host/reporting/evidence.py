@@ -1,15 +1,17 @@
 """All that a report shows, read from a run's folder and checked against its certificate."""
 
+import bisect
 import math
 from contextlib import ExitStack
 from dataclasses import dataclass
-
-import numpy as np
+from datetime import date, datetime, timezone
 
 from host.calibration.sending import Sender
 from host.runs.finished import Finished
+from host.runs.rounds import Rounds
 from host.runs.run import TWIN
 from testbed.batches import Track
+from testbed.calibration.procedures import Verdict
 from testbed.pipeline import Example
 from testbed.table import Means, Table
 from testbed.thresholds import DECIDE, Thresholds
@@ -22,9 +24,9 @@ class Evidence:
     """A finished run, with one of its tested candidates in detail.
 
     predicted: for each tested candidate, a λd of the twin's grid and the twin's means there.
-    shown: that candidate's position. It is the chosen one, or else the one that came closest.
+    shown: that candidate's position. It is the chosen one, or else the closest (in format 1, the first).
     frames: its table at `thresholds`, with every row. nominal: the rows that hold a signal at the nominal level.
-    clips: whether some samples share a recording.
+    clips: whether some samples share a recording. date: of the last frame, in UTC.
     """
 
     run: Finished
@@ -36,8 +38,20 @@ class Evidence:
     frames: Table
     nominal: Table
     clips: bool
+    date: date
     example: Example | None
     timeline: Timeline | None
+
+    def has_own(self, role: str) -> bool:
+        """Whether that part was the user's, so that nothing is known of how it works."""
+        return role in self.run.config.parts
+
+    def class_limit(self) -> float | None:
+        """The limit on each class's loss, if one was tested."""
+        promises = self.run.certificate.promises
+        return next(
+            (own.limit for own in promises if own.name == "each_class" and not own.samples_needed), None
+        )
 
 
 def gather(run: Finished, track: Track) -> Evidence:
@@ -48,10 +62,6 @@ def gather(run: Finished, track: Track) -> Evidence:
     else:
         shown = certificate.shown or 0
     thresholds, twin = tested[shown].thresholds, run.folder.twin()
-    try:
-        predicted = [_predicted(twin, verdict.thresholds, verdict.measured.loss) for verdict in tested]
-    except (LookupError, ValueError) as error:
-        raise run.damaged("it lacks this run's candidates", TWIN) from error
 
     # `paper` has a round for each candidate, and `replay` one round for all.
     paper = run.config.method == "paper"
@@ -59,6 +69,12 @@ def gather(run: Finished, track: Track) -> Evidence:
         sender = Sender(run.folder, run.config, run.plan, None, stack, track)
         done = sender.round(shown, [thresholds]) if paper else sender.round(0, run.plan.candidates)
     place = 0 if paper else shown
+    try:
+        predicted = [
+            _predicted(twin, verdict, None if paper else done.tables[n]) for n, verdict in enumerate(tested)
+        ]
+    except (LookupError, ValueError) as error:
+        raise run.damaged("it lacks this run's candidates", TWIN) from error
     table = done.tables[place].at(thresholds[DECIDE])
     for stored in [tested[shown].measured] + [certificate.measured] * certificate.certified:
         if not all(
@@ -80,17 +96,27 @@ def gather(run: Finished, track: Track) -> Evidence:
         frames=table,
         nominal=table.rows(table["nominal"]),
         clips=run.plan.blocks < run.plan.samples,
+        date=certificate.date or _last_day(sender.rounds, len(tested) - 1 if paper else 0),
         example=done.example,
         timeline=done.timelines[place] if done.example else None,
     )
 
 
-def _predicted(twin: Estimates, thresholds: Thresholds, loss: float) -> tuple[float, Means]:
-    """At the candidate's own λd if the twin tried it, or else where the twin's loss is nearest to `loss`.
+def _last_day(rounds: Rounds, number: int) -> date:
+    ended = rounds.read_batch(number, rounds.batches - 1)["span"][1]
+    return datetime.fromtimestamp(ended, timezone.utc).date()
 
-    Scores tie, so the next λd on the grid can give very different sets.
+
+def _predicted(twin: Estimates, verdict: Verdict, table: Table | None) -> tuple[float, Means]:
+    """At the candidate's own λd, or else at whichever neighbour on the twin's grid changes its `table` least.
+
+    Scores tie, so one of the two can give very different sets. The twin's own results have no say in the choice.
     """
-    place, decides = twin.grid.place(thresholds), twin.grid.decide
-    tried = thresholds[DECIDE] in decides
-    index = decides.index(thresholds[DECIDE]) if tried else int(np.abs(twin.loss[place] - loss).argmin())
-    return decides[index], twin.means((*place, index))
+    decide, decides = verdict.thresholds[DECIDE], twin.grid.decide
+    if table is None or decide in decides:
+        index = decides.index(decide)
+    else:
+        above, size = bisect.bisect(decides, decide), verdict.measured.set_size
+        neighbours = max(above - 1, 0), min(above, len(decides) - 1)
+        index = min(neighbours, key=lambda n: abs(table.at(decides[n]).mean("set_size") - size))
+    return decides[index], twin.means((*twin.grid.place(verdict.thresholds), index))

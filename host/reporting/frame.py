@@ -1,29 +1,45 @@
-"""The figure of one frame, from the sensor to the answer."""
+"""The figure of one frame, from the sensor to the decoder."""
 
 import math
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 
-from host.reporting.charts import BLUE, GREEN, GREY, ORANGE, PALE, RED, Chart, in_integers, panels
+from host.reporting.charts import (
+    BLUE,
+    GREEN,
+    GREY,
+    ORANGE,
+    PALE,
+    RED,
+    Chart,
+    as_label,
+    in_integers,
+    key,
+    strips,
+)
 from host.reporting.evidence import Evidence
+from host.wording import show_threshold, some_of
 from testbed.link.signals import SILENT
 from testbed.link.waveform import pilot_lag
 from testbed.pipeline import Example
+from testbed.thresholds import Thresholds
 from testbed.timeline import Timeline
 
-Impulses = dict[str, tuple[np.ndarray, np.ndarray]]
+COLOURS = BLUE, ORANGE, GREEN, GREY  # So a trace is drawn with four of its quantities at most.
+HEADROOM = 4  # Times its threshold, above which a trace is cut off.
 
-LABELS = (
-    "Sensor,\nactive inputs",
-    "CUSUM,\nnats",
-    "Impulses sent,\nby antenna",
-    "Wake-up\ncorrelator",
-    "Pilot\ndetector",
-    "Decoder,\nspikes so far",
-)
-IMPULSE_COLOURS = {"wake-up": RED, "pilots": ORANGE, "data": BLUE}
+
+class Strip(NamedTuple):
+    """One panel. Its `lines` are [tick] by name, with any number of ticks to a step, and "" for no legend."""
+
+    title: str
+    column: str
+    lines: dict[str, np.ndarray]
+    threshold: tuple[str, float] | None = None
+    colours: tuple[str, ...] = COLOURS
+    shaded: bool = False
 
 
 def timeline(evidence: Evidence) -> Chart | None:
@@ -31,77 +47,28 @@ def timeline(evidence: Evidence) -> Chart | None:
         return None
     if evidence.run.config.link.stands_alone:  # Its air keeps another time, and has a figure of its own.
         return None
-    thresholds, label, lost = evidence.thresholds, evidence.frames["label"][example.row], example.lost.item()
-    impulses = _impulses(example, evidence)
-    edges = np.arange(len(example.counts) + 1)
-    figure, all_axes = panels(6.4, rows=len(LABELS), left=1.05, top=0.1, right=0.83, hspace=0.2)
-    sensor, change, sent, wake, pilots, decoder = all_axes
+    steps, parts = len(example.counts), _strips(evidence, example, frame)
+    figure, all_axes = strips([strip.title for strip in parts], 0.88)
+    for axes, strip in zip(all_axes, parts, strict=True):
+        _draw(axes, strip, steps)
+        if strip.shaded:
+            where: dict[str, Any] = {"transform": axes.get_xaxis_transform(), "step": "post", "zorder": 0}
+            edges = np.linspace(0, steps, len(frame.on) + 1)
+            axes.fill_between(edges, [*frame.on, False], color=PALE, lw=0, **where)
+    all_axes[-1].set_xlabel("Step")
+    in_integers(all_axes[-1].xaxis, 7)
 
-    def trace(axes: Axes, values: np.ndarray, **style: object) -> None:
-        axes.plot(edges, [*values, values[-1]], drawstyle="steps-post", **{"color": BLUE} | style)  # type: ignore[arg-type]
-
-    trace(sensor, example.counts)
-    sensor.set_ylim(bottom=0)
-    for axes, values, level, name in (
-        (change, example.statistic, thresholds.get("sense"), "λs"),
-        (wake, frame.wake, thresholds.get("wake"), "λw"),
-        (pilots, frame.pilots, evidence.run.config.link.pilot_threshold, "present"),
-    ):
-        if axes is change or not lost:
-            trace(axes, values)
-        if level is not None:
-            axes.axhline(level, color=RED, ls="--", lw=1, label=f"{name}: {level:g}")
-    for name, (times, antennas) in impulses.items():
-        sent.plot(times, antennas, "|", ms=4.5, mew=1.1, color=IMPULSE_COLOURS[name], label=name)
-
-    sent.margins(y=0.1)
-
-    others = np.delete(frame.spikes, label, axis=1)
-    trace(decoder, others.max(axis=1), color=GREY, label="best other")
-    trace(decoder, frame.spikes[:, label], color=GREEN, lw=2, label="true class")
-    decoder.set_ylim(np.array([-0.06, 1.1]) * max(frame.spikes.max(), 1))
-    for axes in (pilots, decoder):
-        on = {"label": "receiver on"} if axes is pilots else {}
-        where = {"transform": axes.get_xaxis_transform(), "step": "post", "zorder": 0}
-        axes.fill_between(edges, [*frame.on, False], color=PALE, lw=0, **where, **on)  # type: ignore[arg-type]
-
-    for axes, name in zip(all_axes, LABELS, strict=True):
-        axes.set(xlim=(0, edges[-1]), ylabel=name)
-        axes.yaxis.set_label_coords(-0.085, 0.5)
-        axes.yaxis.set_major_locator(MaxNLocator(3, integer=axes in (sent, decoder), steps=[1, 2, 5, 10]))
-        if axes is not decoder:
-            axes.set_xticks([])
-        if axes is not sensor:
-            axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), handlelength=1.4, borderaxespad=0.2)
-    # It can climb far above λs, which would then be hard to tell from zero.
-    change.set_yscale("symlog", linthresh=1)
-    top = max(math.ceil(math.log10(max(example.statistic.max(), thresholds.get("sense", 0), 10))), 2)
-    change.set_yticks([0, 10, 10**top], ["0", "10", f"{10**top:,}"])
-    change.set_ylim(-0.2, 1.5 * 10**top)
-    change.minorticks_off()
-    decoder.set_xlabel("Step")
-    in_integers(decoder.xaxis, 8)
-
+    fired = (
+        f"The trigger fired at step {example.start}." if example.start < steps else "The trigger never fired."
+    )
     caption = (
         f"Sample {evidence.frames['sample'][example.row] + 1:,} of the run, chosen without looking at its answer. "
-        "The sensor transmits once "
-        "its change statistic (CUSUM) passes λs, and the correlator wakes the main receiver at λw. The detectors' "
-        f"traces cover the whole capture, but the main receiver used only the shaded steps. "
-        + ending(evidence, f"{frame.on.sum()} of {len(frame.on)} steps")
+        f"{fired} The sensor transmits from then on, and the wake-up receiver starts the main receiver. The traces "
+        "cover the whole capture, but the main receiver used only the shaded steps. One that climbs far above its "
+        "threshold is cut off. "
+        + ending(evidence, f"{evidence.frames['energy'][example.row]:.3g} of {steps} steps")
     )
-    return Chart("One frame", caption, figure, *_table(frame, example, impulses, evidence.class_names))
-
-
-def _impulses(example: Example, evidence: Evidence) -> Impulses:
-    """For the wake-up signal, the pilots and the data: each pulse's time in steps, and its antenna."""
-    shape, link = evidence.run.folder.model().shape, evidence.run.config.link
-    step, antenna = np.nonzero(example.pulses != SILENT)
-    times, first_pilot = (
-        step + example.pulses[step, antenna] / shape.chips_per_step,
-        example.start + pilot_lag(link),
-    )
-    kinds = np.digitize(step, [first_pilot, first_pilot + shape.pilot_steps])
-    return {name: (times[kinds == kind], antenna[kinds == kind]) for kind, name in enumerate(IMPULSE_COLOURS)}
+    return Chart("One frame", caption, figure, *_table(parts, frame, evidence.class_names, steps))
 
 
 def ending(evidence: Evidence, on_time: str) -> str:
@@ -111,7 +78,7 @@ def ending(evidence: Evidence, on_time: str) -> str:
     label, classes = evidence.frames["label"][row], np.flatnonzero(evidence.frames["sets"][row])
     if evidence.example.lost.item():
         return "The radio lost this frame, so it is an error and is charged every step."
-    answer = "{" + ", ".join(names[one] for one in classes) + "}" if len(classes) else "empty"
+    answer = "{" + some_of([names[one] for one in classes]) + "}" if len(classes) else "empty"
     if len(classes) == len(names):
         answer = "every class"
     return (
@@ -120,21 +87,91 @@ def ending(evidence: Evidence, on_time: str) -> str:
     )
 
 
-def _table(
-    frame: Timeline, example: Example, impulses: Impulses, names: list[str]
-) -> tuple[list[str], list[tuple[object, ...]]]:
-    steps = len(example.counts)
-    columns = {
-        "step": np.arange(steps),
-        "active_inputs": example.counts,
-        "cusum": example.statistic,
-        **{
-            f"{name.replace('-', '_')}_impulses": np.bincount(times.astype(int), minlength=steps)
-            for name, (times, _) in impulses.items()
-        },
-        "correlator": np.where(example.lost.item(), np.nan, frame.wake),
-        "pilot_detector": np.where(example.lost.item(), np.nan, frame.pilots),
-        "receiver_on": frame.on.astype(int),
-        **{f"spikes_class_{name}": counts for name, counts in zip(names, frame.spikes.T, strict=True)},
+def _strips(evidence: Evidence, example: Example, frame: Timeline) -> list[Strip]:
+    """Those that this link's parts give."""
+    grid, label = evidence.twin.grid, evidence.frames["label"][example.row]
+    sense = detector_threshold(evidence, "trigger", "sense", grid.sensor[0], example.statistic)
+    parts = [
+        Strip("Sensor, active inputs", "active_inputs", {"": example.counts}),
+        Strip("Trigger", "trigger", _quantities(example.statistic), sense),
+    ]
+    if not evidence.has_own("modulator"):
+        parts.append(Strip("Impulses", "impulses", _impulses(evidence, example), colours=(RED, ORANGE, BLUE)))
+    if not example.lost.item():
+        wake = detector_threshold(evidence, "wake_up", "wake", grid.receiver[0], frame.wake)
+        parts.append(Strip("Wake-up receiver", "wake_up", _quantities(frame.wake), wake))
+        if len(frame.pilots):
+            level = evidence.run.config.link.pilot_threshold
+            present = None if evidence.has_own("demodulator") else (f"present: {level:g}", level)
+            parts.append(Strip("Pilot detector", "pilot_detector", {"": frame.pilots}, present, shaded=True))
+    counts = {
+        "best other": np.delete(frame.spikes, label, axis=1).max(axis=1),
+        "true class": frame.spikes[:, label],
     }
-    return list(columns), list(zip(*columns.values(), strict=True))
+    return [*parts, Strip("Decoder, spikes", "spikes", counts, colours=(GREY, GREEN), shaded=True)]
+
+
+def _quantities(trace: np.ndarray) -> dict[str, np.ndarray]:
+    """The lines of a trace [tick] or [tick, quantity]."""
+    columns = trace.reshape(len(trace), -1).T.astype(float)
+    return {"": columns[0]} if len(columns) == 1 else {str(number): own for number, own in enumerate(columns)}
+
+
+def detector_threshold(
+    evidence: Evidence, role: str, name: str, stage: Thresholds, trace: np.ndarray
+) -> tuple[str, float] | None:
+    """A detector's threshold with its label. Of a user's, only one threshold on one quantity can be drawn."""
+    if evidence.has_own(role):
+        if len(stage) != 1 or trace.size != len(trace):
+            return None
+        (name,) = stage
+    if not math.isfinite(level := evidence.thresholds.get(name, math.inf)):
+        return None
+    symbol = next(own.symbol or name for own in evidence.run.plan.thresholds if own.name == name)
+    return f"{as_label(symbol)} = {show_threshold(evidence.thresholds, name)}", level
+
+
+def _impulses(evidence: Evidence, example: Example) -> dict[str, np.ndarray]:
+    """[step]: how many were sent of the wake-up signal, the pilots and the data."""
+    sent, first_pilot = (
+        (example.pulses != SILENT).sum(axis=1),
+        example.start + pilot_lag(evidence.run.config.link),
+    )
+    first_data = first_pilot + evidence.run.folder.model().shape.pilot_steps
+    kinds = np.digitize(np.arange(len(sent)), [first_pilot, first_data])
+    return {name: sent * (kinds == kind) for kind, name in enumerate(("wake-up", "pilots", "data"))}
+
+
+def _draw(axes: Axes, strip: Strip, steps: int) -> None:
+    for (name, values), colour in zip(strip.lines.items(), strip.colours, strict=False):
+        edges, held = np.linspace(0, steps, len(values) + 1), [*values, values[-1]]
+        if strip.column == "impulses":
+            axes.fill_between(edges, held, step="post", color=colour, lw=0, label=name)
+        else:
+            axes.plot(edges, held, drawstyle="steps-post", color=colour, label=name)
+    axes.update_datalim([(0, 0)])
+    if strip.threshold:
+        name, level = strip.threshold
+        axes.axhline(level, color=RED, ls="--", lw=1, label=name)
+        bottom, top = axes.dataLim.intervaly
+        if 0 < HEADROOM * level < top:
+            axes.set_ylim(max(min(bottom, 0), -HEADROOM * level) - level / 5, HEADROOM * level)
+    axes.set_xlim(0, steps)
+    key(axes)
+
+
+def _table(
+    parts: list[Strip], frame: Timeline, names: list[str], steps: int
+) -> tuple[list[str], list[tuple[object, ...]]]:
+    """A row for each tick of the finest trace. Coarser ones repeat their values."""
+    columns = {
+        "_".join([strip.column, *name.replace("-", " ").split()]): values
+        for strip in parts
+        for name, values in strip.lines.items()
+    }
+    columns["receiver_on"] = frame.on.astype(int)
+    columns |= {f"spikes_class_{name}": counts for name, counts in zip(names, frame.spikes.T, strict=True)}
+    ticks = np.arange(max(map(len, columns.values())))
+    held = [values[ticks * len(values) // len(ticks)] for values in columns.values()]
+    times = ticks if len(ticks) == steps else ticks * steps / len(ticks)
+    return ["step", *columns], list(zip(times, *held, strict=True))

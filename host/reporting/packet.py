@@ -7,9 +7,9 @@ from scipy.signal import welch
 
 from drivers.framing import up_convert
 from drivers.framing.layout import IF, SAMPLES_PER_CHIP
-from host.reporting.charts import BLUE, GREEN, GREY, ORANGE, PALE, RED, Chart, panels
+from host.reporting.charts import BLUE, GREEN, GREY, ORANGE, PALE, RED, Chart, key, strips
 from host.reporting.evidence import Evidence
-from host.reporting.frame import ending
+from host.reporting.frame import detector_threshold, ending
 from testbed.link.clocks import ROLL_OFF
 from testbed.link.standalone.parts import PacketModulator
 from testbed.links import Link
@@ -26,7 +26,7 @@ def packet(evidence: Evidence) -> Chart | None:
     link, frame, example = evidence.run.config.link, evidence.timeline, evidence.example
     if frame is None or example is None or not link.stands_alone:
         return None
-    label, wake = evidence.frames["label"][example.row], evidence.thresholds.get("wake")
+    label, own = evidence.frames["label"][example.row], evidence.has_own("wake_up")
     power = (example.chips[0, 0].astype(float) ** 2).sum(axis=1)
     per_row = len(power) // len(frame.on)
     envelope = uniform_filter1d(power, SMOOTHING)[per_row // 2 :: per_row] + 1 / 6
@@ -36,41 +36,45 @@ def packet(evidence: Evidence) -> Chart | None:
     statistic = frame.wake.reshape(len(frame.wake), -1)[rows_seen, 0]
     best_other = np.delete(frame.spikes, label, axis=1).max(axis=1)
 
-    heights = [2, 1.6, 3, 3, 2, 1.0, 3]
-    figure, all_axes = panels(7.6, rows=7, left=1.05, top=0.15, right=0.83, hspace=0.2, height_ratios=heights)
-    sensor, gap, heard, detector, decoder, other_gap, spectrum = all_axes
-    gap.set_visible(False)
-    other_gap.set_visible(False)
+    titles = (
+        "Sensor, active inputs",
+        "Envelope, dB over noise",
+        "Wake-up receiver" + ", share" * (not own),
+        "Decoder, spikes",
+        "Spectrum sent, dB",
+    )
+    figure, all_axes = strips(titles, 1.55, shared=False)
+    sensor, heard, detector, decoder, spectrum = all_axes
     _draw_sensor(sensor, example, evidence.thresholds.get(PACKET, 0))
-    if evidence.frames["wake_ups"][example.row] == WAKE_UPS.index("on_time"):
-        _name_sections(heard, evidence, times[frame.on][0])
     heard.plot(times, envelope, color=BLUE, lw=0.9)
-    heard.set_ylabel("Envelope heard,\ndB over noise")
-    detector.plot(times, np.where(statistic > 0, statistic, np.nan), color=BLUE, label="trace")
-    if wake is not None:
-        detector.axhline(wake, color=RED, ls="--", lw=1, label=f"λw: {wake:g}")
-    detector.set_ylabel("Wake-up receiver,\nshare in its code")
+    if evidence.frames["wake_ups"][example.row] == WAKE_UPS.index("on_time") and not evidence.has_own(
+        "modulator"
+    ):
+        _name_sections(heard, evidence, times[frame.on][0])
+    detector.plot(times, statistic if own else np.where(statistic > 0, statistic, np.nan), color=BLUE)
+    if wake := detector_threshold(evidence, "wake_up", "wake", evidence.twin.grid.receiver[0], frame.wake):
+        detector.axhline(wake[1], color=RED, ls="--", lw=1, label=wake[0])
     decoder.step(times, best_other, where="post", color=GREY, label="best other")
     decoder.step(times, frame.spikes[:, label], where="post", color=GREEN, lw=2, label="true class")
-    decoder.set(ylabel="Decoder,\nspikes so far", xlabel="Time on air, µs")
     decoder.set_ylim(np.array([-0.06, 1.1]) * max(frame.spikes.max(), 1))
     decoder.yaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
     for axes in (heard, detector, decoder):
         on = {"label": "receiver on"} if axes is heard else {}
         where = {"transform": axes.get_xaxis_transform(), "step": "pre", "zorder": 0}
         axes.fill_between(times, frame.on, color=PALE, lw=0, **where, **on)  # type: ignore[arg-type]
-        axes.set_xlim(0, times[-1])
-        axes.tick_params(labelbottom=axes is decoder)
+        axes.set(xlim=(0, times[-1]), xlabel="Time on air, µs")
     megahertz, density = _draw_spectrum(spectrum, example.pulses, link.sample_rate)
-    for axes in (sensor, heard, detector, decoder, spectrum):
-        axes.yaxis.set_label_coords(-0.075, 0.5)
-        axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), handlelength=1.4, borderaxespad=0.2)
+    for axes in all_axes:
+        key(axes)
 
     caption = (
         f"Sample {evidence.frames['sample'][example.row] + 1:,} of the run, chosen without looking at its answer. "
         "Once the sensor's trigger fires, it buffers some steps and sends them as one packet. "
         "That is an on-off keyed wake-up signal, a gap, pilots and time-hopped impulses. The wake-up receiver "
-        "hears all of it, and starts the main receiver after its trace peaks above λw. The shading includes that "
+        "hears all of it, and starts the main receiver. "
+        + "It does so once the share of the energy that lies in its code peaks above λw. "
+        * (not own)
+        + "The shading includes that "
         "start-up. The spectrum is that of the samples that a sensor sends. "
         + ending(evidence, f"{evidence.frames['energy'][example.row]:.1f} steps")
     )
@@ -98,7 +102,7 @@ def _draw_sensor(axes: Axes, example: Example, packet_steps: float) -> None:
     axes.axvspan(
         start, min(start + packet_steps, steps), color=ORANGE, alpha=0.3, lw=0, label="in the packet"
     )
-    axes.set(xlim=(0, steps), ylim=(0, None), xlabel="The sensor's step", ylabel="Sensor,\nactive inputs")
+    axes.set(xlim=(0, steps), ylim=(0, None), xlabel="The sensor's step")
 
 
 def _name_sections(axes: Axes, evidence: Evidence, alarm_us: float) -> None:
@@ -114,20 +118,24 @@ def _name_sections(axes: Axes, evidence: Evidence, alarm_us: float) -> None:
         evidence.thresholds.get(PACKET, 0) * modulator.payload.step_chips,
     )
     edges = alarm_us + (np.cumsum([0, *lengths]) - own.wake_chips - own.run_chips) * 1e6 / link.chip_rate
-    for name, left, right in zip(("wake-up signal", "gap", "pilots", "data"), edges, edges[1:], strict=False):
+    bottom, top = axes.get_ylim()
+    axes.set_ylim(bottom, top + 0.6 * (top - bottom))
+    # In two rows, since the gap and the pilots are narrower than their names.
+    names = ("wake-up", 0.83), ("gap", 0.65), ("pilots", 0.83), ("data", 0.65)
+    for (name, height), left, right in zip(names, edges, edges[1:], strict=False):
         place = {"transform": axes.get_xaxis_transform(), "ha": "center", "va": "bottom"}
-        axes.text((left + right) / 2, 1.02, name, color=GREY, size=8, **place)  # type: ignore[arg-type]
+        axes.text((left + right) / 2, height, name, color=GREY, size=8, **place)  # type: ignore[arg-type]
     for edge in edges:
-        axes.axvline(edge, color=GREY, lw=0.6, ls=":")
+        axes.axvline(edge, ymax=0.62, color=GREY, lw=0.6, ls=":")
 
 
 def _draw_spectrum(axes: Axes, chips: np.ndarray, sample_rate: float) -> tuple[np.ndarray, np.ndarray]:
     frequencies, power = welch(up_convert(chips), nperseg=SEGMENT, return_onesided=False, detrend=False)
     megahertz, power = np.fft.fftshift(frequencies) * sample_rate / 1e6, np.fft.fftshift(power) + 1e-20
     density = 10 * np.log10(power / power.max())
-    axes.plot(megahertz, density, color=BLUE, label="sent")
+    axes.plot(megahertz, density, color=BLUE)
     for side, name in ((-1, "band"), (1, None)):
         axes.axvline((IF + side * HALF_BAND) * sample_rate / 1e6, color=ORANGE, ls="--", lw=1, label=name)
     axes.set(xlim=np.array([-0.5, 0.5]) * sample_rate / 1e6, ylim=(-70, 5))
-    axes.set(xlabel="Frequency from the LO, MHz", ylabel="Spectrum,\ndB")
+    axes.set_xlabel("Frequency from the LO, MHz")
     return megahertz, density

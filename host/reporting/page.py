@@ -1,21 +1,28 @@
 """The report's words and tables, as one HTML file that needs nothing else."""
 
 import base64
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
+import host.wording as wording
 from drivers.pluto.unit import EMULATED, HARDWARE
 from host.config import Config
-from host.reporting.candidates import verdicts
+from host.reporting.candidates import explain_choice, verdicts
 from host.reporting.charts import Chart
 from host.reporting.evidence import Evidence
+from host.runs.records import Certificate
 from host.runs.run import PLAN
+from host.scope import describe_link
 from host.tables import dotted
-from host.wording import count_samples, is_success, promise, refusal, show_threshold
+from host.wording import is_success
+from testbed.calibration.explaining import Outcome
 from testbed.calibration.goals import percent
 
+SOFTWARE_RADIOS = {"sim": "a simulation", "loopback": "a loopback in software"}
+UNKNOWN_RADIOS = {"gnuradio": "a GNU Radio flowgraph", "own": "a radio of your own"}
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent),
     autoescape=True,
@@ -25,41 +32,77 @@ _TEMPLATES = jinja2.Environment(
 )
 
 
-def render_page(evidence: Evidence, charts: dict[str, Chart], pictures: dict[str, bytes]) -> bytes:
+def render_page(
+    evidence: Evidence, charts: dict[str, Chart], pictures: dict[str, bytes], failed: list[str]
+) -> bytes:
     """`pictures` holds each chart as SVG. As images, they can neither run a script nor restyle the page."""
-    run, certificate = evidence.run, evidence.run.certificate
-    bench = run.folder.bench()
+    run, certificate, table = evidence.run, evidence.run.certificate, evidence.frames
+    bench, standing = run.folder.bench(), _standing(certificate)
+    worst, worst_loss = max(table.loss_by("label").items(), key=itemgetter(1))
+    # A stored scope says what is covered, in format 1 even where nothing is.
+    conditions = (
+        {"Scope": certificate.scope} | certificate.conditions
+        if standing == "certified"
+        else {"Link": describe_link(run.config.channel, bench.radio)}
+    )
     page = _TEMPLATES.get_template("report.html.j2").render(
         certificate=certificate,
-        refusal=None if is_success(certificate) else refusal(certificate),
+        standing=standing,
+        success=is_success(certificate),
+        name=run.folder.path.resolve().name,
+        date=evidence.date,
         file=run.name,
-        emulation_note=emulation_note(run.config, bench.radio),
+        equipment=describe_equipment(run.config, bench.radio),
+        promises=[(own, _verdict(own, standing)) for own in certificate.promises],
+        conditions=conditions,
+        measured=table.means(),
+        worst={"name": evidence.class_names[worst], "loss": worst_loss},
+        empty=table.mean("empty"),
+        every_class=table.mean("every_class"),
         clips=evidence.clips,
-        sent=count_samples(run.plan.samples, run.plan.blocks, run.plan.data),
         plan=run.plan,
         plan_digest=run.folder.digest(PLAN),
         shown=evidence.shown + 1,
+        shown_thresholds=evidence.thresholds,
+        choice=explain_choice(evidence),
         candidates=zip(certificate.tested, verdicts(evidence), strict=True),
         charts=charts,
         pictures={name: base64.b64encode(svg).decode() for name, svg in pictures.items()},
+        failed=failed,
         radio=_listed(bench.model_dump(exclude={"npu"})),
         resends=run.folder.resends(),
         settings=_listed(
             run.config.model_dump(mode="json", exclude=_unused(run.config.radio, certificate.npu))
         ),
         percent=percent,
-        promise=promise,
-        show_threshold=show_threshold,
+        wording=wording,
     )
     return page.encode(errors="backslashreplace")
 
 
-def emulation_note(config: Config, radio: dict[str, Any]) -> str:
-    """The heading's warning. Only the room, between radios that are known to be hardware, needs none."""
+def describe_equipment(config: Config, radio: dict[str, Any]) -> str:
+    """Whether the radio was real, and whether the fading was. `radio` is the radio's own description."""
     devices = {radio.get("tx_device"), radio.get("rx_device")}
-    if config.channel.name != "none" or devices & {None, EMULATED}:
-        return ", on an emulated channel"
-    return "" if devices == {HARDWARE} else ", on a channel that may be emulated"
+    fading = "No fading was emulated" if config.channel.name == "none" else "The fading was emulated"
+    if devices == {HARDWARE}:
+        return f"Real radio hardware (ADALM-Pluto). {fading}."
+    if software := "an emulated Pluto" if EMULATED in devices else SOFTWARE_RADIOS.get(config.radio):
+        return f"No real radio: {software}. {fading}."
+    unknown = UNKNOWN_RADIOS.get(config.radio, "a Pluto that may be an emulator")
+    return f"Not known to be a real radio: {unknown}. {fading} by the testbed."
+
+
+def _standing(certificate: Certificate) -> str:
+    """Only what is `certified` may be relied on."""
+    if not is_success(certificate):
+        return "useless" if certificate.certified else "refused"
+    return "explored" if certificate.exploration else "certified"
+
+
+def _verdict(outcome: Outcome, standing: str) -> str:
+    if outcome.certified and standing != "certified":
+        return "passed on shared captures" if standing == "explored" else "kept, but of no use"
+    return wording.promise_verdict(outcome)
 
 
 def _unused(radio: str, npu: str) -> set[str]:

@@ -3,7 +3,10 @@ import csv
 import json
 import re
 import shutil
+import time
+from dataclasses import replace
 from html.parser import HTMLParser
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -15,15 +18,34 @@ import host
 from drivers.pluto.unit import EMULATED, HARDWARE, UNVERIFIED
 from host.bench_file import load_config
 from host.cli import main
-from host.reporting.charts import Chart
-from host.reporting.page import emulation_note
+from host.reporting.charts import styled
+from host.reporting.evidence import gather
+from host.reporting.frame import timeline
+from host.reporting.page import describe_equipment
+from host.runs.finished import Finished
 from host.runs.run import Run
+from testbed.batches import untracked
+from testbed.calibration.goals import percent
 from testbed.errors import InputError
+from testbed.link.impulses import RakeReceiver
+from testbed.link.wake_up import Correlator
+from testbed.links import Link
+from testbed.parts import Score
 from testbed.path import SimRadio
 from testbed.protocols import Heard
+from testbed.thresholds import Threshold
 from tests.host.conftest import QUICK, strict_json
 
-FIGURES = ["pareto", "twin_against_air", "timeline", "wake_ups", "set_sizes", "coverage", "reliability"]
+FIGURES = [
+    "pareto",
+    "twin_against_air",
+    "timeline",
+    "scores",
+    "wake_ups",
+    "set_sizes",
+    "coverage",
+    "reliability",
+]
 
 
 class Page(HTMLParser):
@@ -59,9 +81,19 @@ def edit(file, change):
 
 def test_a_calibration_writes_a_report_that_needs_nothing_else(finished):
     page, energy = Page(finished.run / "report.html"), finished.certificate.measured.energy
-    assert f"at least 90% of frames, with 95% confidence. {1 - energy / 60:.1%} saved" in page.text
+    certificate = finished.certificate
+    heading = (
+        f"Calibration {finished.run.name}: certified No real radio: a simulation. The fading was emulated."
+    )
+    assert f"{heading} Sent on {certificate.date}" in page.text
+    assert "at least 90% of frames, with 95% confidence." in page.text
+    assert f"{1 - energy / 60:.1%} saved" in page.text and f"{certificate.empty:.1%} empty" in page.text
+    worst = max(certificate.class_loss, key=certificate.class_loss.get)
+    assert f"{certificate.class_loss[worst]:.1%} loss in the worst class, which is {worst}." in page.text
+    assert f"Candidate {certificate.shown + 1} won because it costs the least" in page.text
+    assert f"classes = {certificate.measured.objective(10):.2f}." in page.text
     assert page.figures == FIGURES and not page.tags & {"script", "link"}
-    allowed = int(re.search(r"promise on loss is (\d+) errors in 600", page.text)[1])
+    allowed = int(re.search(r"pass mark is (\d+) errors in 600", page.text)[1])
     assert binom.cdf(allowed, 600, 0.1) <= 0.05 / 8 < binom.cdf(allowed + 1, 600, 0.1)
     for link in page.links:
         kind, picture = link.split(",")
@@ -79,7 +111,8 @@ def test_a_moved_run_gives_the_same_report_and_tables_that_match_its_certificate
     monkeypatch.delattr("testbed.data.digits.Digits.__init__")
     arguments = ["report", str(moved), "--figures", str(figures), "--format", kind, "--json"]
     assert len(strict_json(CliRunner().invoke(main, arguments).stdout)["figures"]) == 2 * len(FIGURES)
-    assert (moved / "report.html").read_bytes() == result.report.read_bytes()
+    renamed = result.report.read_bytes().replace(result.run.name.encode() + b": cert", b"moved: cert")
+    assert (moved / "report.html").read_bytes() == renamed
     assert (figures / f"timeline.{kind}").read_bytes().startswith(b"%PDF" if kind == "pdf" else b"<?xml")
 
     certificate, measured = result.certificate, result.certificate.measured
@@ -99,6 +132,11 @@ def test_a_moved_run_gives_the_same_report_and_tables_that_match_its_certificate
         assert column(both, f"{name}_air").tolist() == [
             getattr(own.measured, name) for own in certificate.tested
         ]
+    scores = table(figures, "scores")
+    assert set(column(scores, "decide")) == {certificate.thresholds.decide}
+    answer = [row["class"] for row in scores if float(row["score"]) <= certificate.thresholds.decide]
+    assert answer == [row["class"] for row in scores if row["in_answer"] == "1"]
+    assert f"The answer was {{{', '.join(answer)}}}" in Page(result.report).text
     twin = Run(moved).twin()
     energy = twin.energy[twin.grid.place(certificate.thresholds)].item()
     assert column(both, "energy_twin")[int(chosen["candidate"]) - 1] == energy
@@ -119,31 +157,150 @@ def test_a_run_that_certified_nothing_promises_nothing_and_names_stay_text(tmp_p
     result = host.calibrate(out=tmp_path / "run", **settings)
     page = Page(result.report)
     assert "Nothing was certified" in page.text and "The radio lost this frame" in page.text
-    assert not re.search("at least 90%|% saved|chosen thresholds", page.text)
+    assert not re.search("at least 90%|% saved|chosen thresholds|promise covers|won because", page.text)
     assert page.text.count(channel.name) >= 4 and "script" not in page.tags
     with pytest.raises(InputError, match="no promise to watch"):
         host.monitor(result.run)
 
 
 @pytest.mark.parametrize(
-    ("channel", "receiver", "note"),
+    ("channel", "receiver", "words"),
     [
-        ("none", HARDWARE, ""),
-        ("tdl-a", HARDWARE, ", on an emulated channel"),
-        ("none", EMULATED, ", on an emulated channel"),
-        ("none", UNVERIFIED, ", on a channel that may be emulated"),
+        ("none", HARDWARE, "Real radio hardware (ADALM-Pluto). No fading was emulated."),
+        ("tdl-a", HARDWARE, "Real radio hardware (ADALM-Pluto). The fading was emulated."),
+        ("none", EMULATED, "No real radio: an emulated Pluto."),
+        ("none", UNVERIFIED, "Not known to be a real radio: a Pluto that may be an emulator."),
     ],
 )
-def test_only_a_room_between_real_radios_is_not_called_emulated(channel, receiver, note):
+def test_only_hardware_at_both_ends_is_called_a_real_radio(channel, receiver, words):
     config = load_config(None, {"uri": "ip:127.0.0.1:1", "channel": channel})
-    assert emulation_note(config, {"tx_device": HARDWARE, "rx_device": receiver}) == note
+    assert describe_equipment(config, {"tx_device": HARDWARE, "rx_device": receiver}).startswith(words)
+
+
+def test_each_promise_and_each_measured_level_is_shown(tmp_path):
+    promise = {"levels_db": [-2, 4], "phantoms": False}
+    result = host.calibrate(out=tmp_path / "run", **QUICK | {"samples": 400, "promise": promise})
+    page, certificate = Page(host.report(result.run, tmp_path, format="svg").file), result.certificate
+    promises, levels = {own.name: own for own in certificate.promises}, table(tmp_path, "levels")
+    assert column(levels, "level_db").tolist() == [-2, 0, 4]
+    for row, where in zip(levels, (" at -2 dB", "", " at +4 dB"), strict=True):
+        loss, each = promises["loss" + where], promises["each_class" + where]
+        assert float(row["loss"]) == pytest.approx(loss.measured)
+        assert float(row["worst_class_loss"]) == pytest.approx(each.measured)
+        assert f"{loss.statement} 10% {loss.measured:.1%} certified" in page.text
+        assert f"20% {each.measured:.1%} NOT certified: it needs {each.samples_needed:,} samples" in page.text
+    assert "too few samples to certify 3 others" in page.text
+    assert all(f"{subject} {text}" in page.text for subject, text in certificate.conditions.items())
+    assert "margin: 2 dB" in (tmp_path / "levels.svg").read_text(encoding="utf-8")
+
+
+def test_a_dead_link_is_no_success_and_says_what_would_have_passed(tmp_path):
+    settings = QUICK | {"samples": 200, "twin_samples": 100, "channel": {"snr_db": -10}, "gamma": 40}
+    result = host.calibrate(out=tmp_path, **settings)
+    text = Page(result.report).text
+    assert f"FAILED: {percent(result.certificate.promises[0].nearest)} would pass" in text
+    assert not re.search(": certified|% saved|chosen|won because|promise covers", text)
+
+
+@pytest.mark.parametrize("certified", [True, False])
+def test_format_1_promises_nothing_of_answers_that_say_nothing(tmp_path, monkeypatch, certified):
+    """Its certificates have no date and no classes' losses, and even a refusal's scope says what is covered."""
+    shutil.unpack_archive(Path(__file__).parents[1] / "fixtures" / "format-1.zip", tmp_path)
+    run = tmp_path / "replay"
+    if certified:
+        for module in ("host.wording", "host.reporting.candidates"):
+            monkeypatch.setattr(f"{module}.is_informative", lambda *_: False)
+    else:
+        never = {"sense": "inf", "wake": "inf", "decide": "inf", "stop": None}
+        edit(run / "certificate.json", lambda fields: fields.update(certified=False, thresholds=never))
+    text = Page(host.report(run).file).text
+    assert "The promise covers" in Run(run).certificate().scope
+    assert not re.search(r": certified|% saved|chosen t|won because|promise covers|at least \d+%", text)
+    assert ("of no use" in text) == certified and ("never wake" in text) != certified
+    sent = max(np.load(batch)["span"][1] for batch in (run / "batches").iterdir())
+    assert f"Sent on {time.strftime('%Y-%m-%d', time.gmtime(sent))}" in text and "in the worst class" in text
+
+
+def test_twin_and_air_are_read_on_the_certificates_side_of_a_tie(tmp_path):
+    result = host.calibrate(out=tmp_path / "run", alpha=0.02, **QUICK | {"samples": 1500})
+    text, certificate = Page(host.report(result.run, tmp_path, format="svg").file).text, result.certificate
+    chosen = table(tmp_path, "twin_against_air")[certificate.shown]
+    assert float(chosen["set_size_air"]) == certificate.measured.set_size
+    assert float(chosen["set_size_twin"]) == pytest.approx(certificate.measured.set_size, rel=0.3)
+    assert float(re.search(r"Thresholds .*? λd = (\S+) decide", text)[1]) == certificate.thresholds.decide
+
+
+class TwoLevels(Correlator):
+    """Its trace has a third axis, and its thresholds have names of their own."""
+
+    def thresholds(self):
+        return [Threshold("low", (0.5, 0.6), "<b>low</b>", "$x^{$"), Threshold("high", (9,), "high")]
+
+    def measure(self, chips, state):
+        trace, state = super().measure(chips, state)
+        return np.dstack([trace, 2 * trace]), state
+
+    def fires(self, trace, low, high):
+        return (trace[..., 0] >= low) & (trace[..., 1] < high)
+
+
+class Wrapping(RakeReceiver):
+    """Its search gives no trace."""
+
+    def search(self, chips, alarms):
+        return {"pilots": super().search(chips, alarms)}
+
+    def acquire(self, searched, alarms, **_):
+        return super().acquire(searched["pilots"], alarms)
+
+
+class Millions(Score):
+    def scores(self, counts, steps):
+        return 1e6 * (counts.max(axis=1, keepdims=True) - counts - 50.0)
+
+    def decide(self):
+        return Threshold("decide", 1e6 * np.arange(-50, -30), "a class is this near the best")
+
+
+def test_an_exploration_with_a_users_parts_is_drawn_without_them_and_is_no_certificate(
+    finished, tmp_path, monkeypatch, caplog
+):
+    parts = {"wake_up": TwoLevels(), "demodulator": Wrapping(), "score": Millions()}
+    result = host.explore(finished.run, out=tmp_path / "tried", parts=parts, alpha=0.2)
+    monkeypatch.delattr(Link, "of")
+    page = Page(host.report(result.run, tmp_path, format="svg").file)
+    assert result.certificate.certified and page.figures == FIGURES[:-1] and "leaves out" not in caplog.text
+    assert "Exploration tried: not a certificate" in page.text and "passed on shared captures" in page.text
+    assert not re.search("certified|confidence\\.|promise covers|is promised", page.text)
+    assert "low: <b>low</b>" in page.text and "$x^{$ = 0." in page.text and "high = 9" in page.text
+    steps = table(tmp_path, "timeline")
+    assert np.array_equal(2 * column(steps, "wake_up_0"), column(steps, "wake_up_1"))
+    assert "pilot_detector" not in steps[0] and column(table(tmp_path, "scores"), "score").min() == -5e7
+
+
+def test_a_trace_may_have_several_ticks_to_a_step(finished):
+    evidence = gather(Finished.open(finished.run), untracked)
+    fine = evidence.timeline._replace(wake=np.arange(180.0))
+    with styled():
+        chart = timeline(replace(evidence, timeline=fine))
+    columns = dict(zip(chart.header, zip(*chart.rows, strict=True), strict=True))
+    assert columns["wake_up"][30] == 30 and columns["step"][30] == 10
+    assert columns["active_inputs"][::3] == tuple(evidence.example.counts)
+    assert {line.get_xdata()[-1] for line in chart.figure.axes[3].lines if len(line.get_xdata()) > 2} == {60}
+
+
+def test_a_figure_that_cannot_be_drawn_costs_only_itself(run, monkeypatch, caplog):
+    monkeypatch.delattr("host.reporting.frame.strips")
+    page = Page(host.report(run).file)
+    assert page.figures == [name for name in FIGURES if name != "timeline"]
+    assert "could not be drawn" in page.text and "leaves out its figure timeline" in caplog.text
 
 
 def test_a_failure_to_draw_loses_no_certificate(finished, run, monkeypatch, caplog):
     for name in ("certificate.json", "report.html"):
         (run / name).unlink()
     with monkeypatch.context() as broken:
-        broken.delattr(Chart, "render")
+        broken.delattr("host.commands.report.render_page")
         result = host.resume(run)
     assert result.certificate.tested == finished.certificate.tested and result.file.exists()
     assert result.report is None and "Try again with: testbed report" in caplog.text
