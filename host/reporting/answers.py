@@ -138,7 +138,9 @@ def reliability(evidence: Evidence) -> Chart | None:
     rows: list[list[object]] = []
     for name, temperature, own, colour, marker in sides:
         area = 20 + 150 * own.samples / own.samples.sum()
-        axes.scatter(own.confidence, own.accuracy, area, colour, marker, edgecolors="white", clip_on=False)
+        axes.scatter(
+            own.confidence, own.accuracy, area, colour, marker=marker, edgecolors="white", clip_on=False
+        )
         label = f"{name} scaling: T = {temperature:.2f}, ECE {own.error:.1%}"
         axes.plot([], [], marker, color=colour, label=label)
         rows += [[name, temperature, own.error, *row] for row in zip(*own, strict=True)]

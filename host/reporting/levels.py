@@ -51,7 +51,7 @@ def levels(evidence: Evidence) -> Chart | None:
         f"Every sample was sent at each of these {len(losses)} levels, and received with the same thresholds. "
         "Nothing was measured between or beyond them."
     )
-    if margin > 0:
+    if margin > 0 and is_success(certificate):
         weakest = table["signal"] & (table["level_db"] == -margin)
         caption += (
             f" A weak signal can cost larger answers instead of loss: they held {table.mean('set_size'):.2f} classes "

@@ -102,7 +102,9 @@ def _standing(certificate: Certificate) -> str:
 def _verdict(outcome: Outcome, standing: str) -> str:
     if outcome.certified and standing != "certified":
         return "passed on shared captures" if standing == "explored" else "kept, but of no use"
-    return wording.promise_verdict(outcome)
+    return wording.promise_verdict(outcome) + ": no limit would pass" * (
+        outcome.failed and not outcome.nearest
+    )
 
 
 def _unused(radio: str, npu: str) -> set[str]:

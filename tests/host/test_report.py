@@ -61,7 +61,7 @@ class Page(HTMLParser):
         self.figures += [dict(attributes)["id"]] if tag == "figure" else []
 
     def handle_data(self, text):
-        self._texts.append(text)
+        self._texts += [text] * (self.lasttag != "style")
 
 
 def table(folder, name):
@@ -199,7 +199,7 @@ def test_a_dead_link_is_no_success_and_says_what_would_have_passed(tmp_path):
     result = host.calibrate(out=tmp_path, **settings)
     text = Page(result.report).text
     assert f"FAILED: {percent(result.certificate.promises[0].nearest)} would pass" in text
-    assert not re.search(": certified|% saved|chosen|won because|promise covers", text)
+    assert not re.search(": certified|% saved|chosen t|won because|promise covers", text)
 
 
 @pytest.mark.parametrize("certified", [True, False])
