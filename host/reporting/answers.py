@@ -100,6 +100,7 @@ def coverage(evidence: Evidence) -> Chart:
         axes.axhline(1 - limit, color=ORANGE, ls=":", label=f"each class: {percent(1 - limit)}")
     lowest = np.nanmin([*own.low, target, 1 - (limit or 0)])
     axes.set(ylabel="Coverage", ylim=(max(lowest - 0.03, 0), 1))
+    axes.margins(x=max(0.5 / len(names), 0.02))
     if on_axis:
         axes.set_xticks(classes, ticks, rotation=90)
     else:

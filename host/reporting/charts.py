@@ -80,7 +80,7 @@ def can_draw(text: str) -> bool:
 
 
 def panels(
-    height: float, rows: int = 1, columns: int = 1, left: float = 0.65, top: float = 0.4, **grid: Any
+    height: float, rows: int = 1, columns: int = 1, left: float = 0.72, top: float = 0.4, **grid: Any
 ) -> tuple[Figure, list[Axes]]:
     """Margins are in inches, and fixed: Matplotlib's own layout would double the time to draw."""
     figure = Figure(figsize=(WIDTH, height))
@@ -113,7 +113,9 @@ def strips(titles: Sequence[str], height: float = 0.95, shared: bool = True) -> 
 
 def legend(axes: Axes, columns: int = 3) -> None:
     """Above the figure, where it hides nothing. Each row takes 0.2 inches of the top margin."""
-    axes.figure.legend(*axes.get_legend_handles_labels(), loc="upper center", ncols=columns, borderaxespad=0)
+    axes.figure.legend(
+        *axes.get_legend_handles_labels(), loc="upper center", ncols=columns, borderaxespad=0.2
+    )
 
 
 def key(axes: Axes) -> None:
@@ -127,7 +129,8 @@ def key(axes: Axes) -> None:
 def as_label(name: str) -> str:
     """A user's name for something, short enough for a figure and without characters that SVG cannot hold."""
     name = "".join(letter if letter.isprintable() else "?" for letter in name)
-    return name if len(name) <= MAX_LABEL else name[: MAX_LABEL - 1] + "…"
+    half = MAX_LABEL // 2  # Names often differ only at their ends.
+    return name if len(name) <= MAX_LABEL else f"{name[:half]}…{name[1 - half :]}"
 
 
 def room_for(labels: Sequence[str]) -> float:

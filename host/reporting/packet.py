@@ -2,8 +2,7 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from scipy.ndimage import uniform_filter1d
-from scipy.signal import welch
+from matplotlib.mlab import psd  # Welch's method. SciPy's takes longer to import than the report to draw.
 
 from drivers.framing import up_convert
 from drivers.framing.layout import IF, SAMPLES_PER_CHIP
@@ -29,7 +28,7 @@ def packet(evidence: Evidence) -> Chart | None:
     label, own = evidence.frames["label"][example.row], evidence.has_own("wake_up")
     power = (example.chips[0, 0].astype(float) ** 2).sum(axis=1)
     per_row = len(power) // len(frame.on)
-    envelope = uniform_filter1d(power, SMOOTHING)[per_row // 2 :: per_row] + 1 / 6
+    envelope = np.convolve(power, np.ones(SMOOTHING) / SMOOTHING, "same")[per_row // 2 :: per_row] + 1 / 6
     envelope = 10 * np.log10(envelope / np.median(envelope[: max(32 // per_row, 1)]))
     times = (np.arange(len(frame.on)) + 1) * per_row * 1e6 / link.chip_rate
     rows_seen = np.arange(len(times)) * len(frame.wake) // len(times)
@@ -130,9 +129,8 @@ def _name_sections(axes: Axes, evidence: Evidence, alarm_us: float) -> None:
 
 
 def _draw_spectrum(axes: Axes, chips: np.ndarray, sample_rate: float) -> tuple[np.ndarray, np.ndarray]:
-    frequencies, power = welch(up_convert(chips), nperseg=SEGMENT, return_onesided=False, detrend=False)
-    megahertz, power = np.fft.fftshift(frequencies) * sample_rate / 1e6, np.fft.fftshift(power) + 1e-20
-    density = 10 * np.log10(power / power.max())
+    power, megahertz = psd(up_convert(chips), SEGMENT, sample_rate / 1e6, noverlap=SEGMENT // 2)
+    density = 10 * np.log10((power + 1e-20) / (power.max() + 1e-20))
     axes.plot(megahertz, density, color=BLUE)
     for side, name in ((-1, "band"), (1, None)):
         axes.axvline((IF + side * HALF_BAND) * sample_rate / 1e6, color=ORANGE, ls="--", lw=1, label=name)
