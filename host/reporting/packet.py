@@ -129,7 +129,8 @@ def _name_sections(axes: Axes, evidence: Evidence, alarm_us: float) -> None:
 
 
 def _draw_spectrum(axes: Axes, chips: np.ndarray, sample_rate: float) -> tuple[np.ndarray, np.ndarray]:
-    power, megahertz = psd(up_convert(chips), SEGMENT, sample_rate / 1e6, noverlap=SEGMENT // 2)
+    spectrum = psd(up_convert(chips), SEGMENT, sample_rate / 1e6, noverlap=SEGMENT // 2)
+    power, megahertz = np.array(spectrum)
     density = 10 * np.log10((power + 1e-20) / (power.max() + 1e-20))
     axes.plot(megahertz, density, color=BLUE)
     for side, name in ((-1, "band"), (1, None)):
