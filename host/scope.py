@@ -105,9 +105,14 @@ def describe_conditions(config: Config, plan: Plan, rows: Table, seconds: float)
         else "recordings, each counted once by the mean over its clips"
     )
     listed = ", ".join(f"{level:+.3g}" if level else "0" for level in levels)
+    weakest = rows["signal"] & (rows["level_db"] == levels[0])
+    there = (
+        f"At the weakest, answers held {rows.mean('set_size', weakest):.2f} classes and took "
+        f"{rows.mean('energy', weakest):.1f} steps."
+    )
     conditions = {
         "Averages": f"Each promise holds on average over {unit}, and not for each channel.",
-        "Levels": f"Tested at {listed} dB from the nominal level, and not between."
+        "Levels": f"Tested at {listed} dB from the nominal level, and not between. {there}"
         if len(levels) > 1
         else "Tested at the nominal level only. A signal 1 dB weaker can break the promise.",
         "Receiver": config.link.caveat(),

@@ -6,12 +6,11 @@ from typing import Any
 
 from host.runs.records import Certificate, Joules
 from testbed.calibration.explaining import Outcome
-from testbed.calibration.goals import percent
+from testbed.calibration.goals import is_share, percent
 from testbed.calibration.procedures import is_informative
 from testbed.thresholds import Thresholds
 
 UNITS = {"latency": "{:.0f} ms", "energy": "{:.1f} steps", "set_size": "{:.2f} classes"}
-SHARES = "loss", "each_class", "class ", "phantoms"
 EXPLORATION = (
     "This is an exploration on shared captures. Calibrate afresh with these parts before you rely on it."
 )
@@ -57,15 +56,11 @@ def show_value(name: str, value: float | None) -> str:
     """A promise's limit or measured value, in its unit."""
     if value is None:
         return "none"
-    return f"{value:.1%}" if name.startswith(SHARES) else UNITS.get(name, "{:.3g}").format(value)
+    return f"{value:.1%}" if is_share(name) else UNITS.get(name, "{:.3g}").format(value)
 
 
 def show_limit(name: str, limit: float) -> str:
-    return (
-        percent(limit)
-        if name.startswith(SHARES)
-        else f"{limit:g} {UNITS.get(name, ' ').split(' ')[1]}".strip()
-    )
+    return percent(limit) if is_share(name) else f"{limit:g} {UNITS.get(name, ' ').split(' ')[1]}".strip()
 
 
 def promise_verdict(outcome: Outcome) -> str:

@@ -15,12 +15,12 @@ from host.runs.run import RunLike
 from host.scope import describe_link
 from testbed.batches import Stream, Track, generator, untracked
 from testbed.calibration.explaining import by_name
+from testbed.calibration.goals import is_share
 from testbed.data.dataset import BLOCK
 from testbed.errors import InputError
 from testbed.live import send_live
 
 MAX_ATTENUATION_DB = 100
-AT_EVERY_LEVEL = "loss", "each_class", "class ", "phantoms"
 
 
 class Checked(Record):
@@ -112,7 +112,7 @@ def evaluate(
         Checked(
             **{key: getattr(first, key) for key in ("name", "statement", "limit")},
             measured=max(own.measure(table) for own in (first, *others)),
-            certified=first.name in kept and (not attenuate or first.name.startswith(AT_EVERY_LEVEL)),
+            certified=first.name in kept and (not attenuate or is_share(first.name)),
             broken=any(own.is_surely_broken(table) for own in (first, *others)),
         )
         for first, *others in by_name(goal.promises)

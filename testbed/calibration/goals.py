@@ -22,6 +22,9 @@ from testbed.units import milliseconds
 MARGIN_DB, PHANTOMS = 3.0, 0.01
 MAX_LEVELS, MAX_SILENT_FRAMES = 12, 1_000_000
 
+# The first words of promises on a share of frames, which hold at every level.
+SHARES = "loss", "each_class", "class", "phantoms"
+
 Share = Annotated[StrictFloat, Field(gt=0, lt=1)]
 Decibels = Annotated[float, Field(ge=-60, le=60)]
 Metres = Annotated[float, Field(gt=0)]
@@ -141,6 +144,10 @@ def percent(share: float) -> str:
     return f"{100 * share:.10g}%"
 
 
+def is_share(name: str) -> bool:
+    return name.partition(" ")[0] in SHARES
+
+
 def _rows(level_db: float, label: int | None = None) -> Column:
     if label is None:
         return lambda table: table["signal"] & (table["level_db"] == level_db)
@@ -214,6 +221,8 @@ def _on_request(asked: PromiseSettings, shape: Architecture, steps: int) -> Iter
 
 
 def _of_own(name: str, loss: Loss) -> Promise:
+    if is_share(name) or name in PromiseSettings.model_fields:
+        raise InputError(f"A promise of your own cannot be called {name!r}, as a built-in one is. Rename it.")
     _require_below(name, loss.limit, loss.most)
 
     def values(table: Table) -> np.ndarray:
