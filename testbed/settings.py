@@ -137,6 +137,12 @@ class LinkSettings(Presets):
     def presets(self) -> dict[str, Any]:
         return LINK_PRESETS[self.name]
 
+    def renamed(self, name: str) -> "LinkSettings":
+        """The link of that name, with those of the given settings that it has too."""
+        foreign = STANDALONE_ONLY if name in AIDED_LINKS else AIDED_ONLY
+        given = self.model_dump(exclude_unset=True, exclude=set(foreign))
+        return LinkSettings(**given | {"name": name})
+
     def caveat(self) -> str:
         """What a certificate must say of this link."""
         if self.stands_alone:

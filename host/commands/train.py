@@ -64,9 +64,8 @@ def train(
     `config` and `settings` are as for `calibrate`; `architecture`, `training`, `link`, `data` and `seed` matter.
     A checkpoint is kept beside `out` after each epoch, and the same call carries on from it.
     """
-    # The paper's short wake-up signal leaves the most steps for data, so it trains the model for all.
     # A bench file may name the model that is yet to be made, and nothing is to be taken from that.
-    request = load_config(config, settings | {"method": "paper", "model": start_from or "nmnist"})
+    request = load_config(config, settings | {"model": start_from or "nmnist"})
     out, earlier = Path(out), load_model(request.model) if start_from else None
     if earlier:
         request = _for_fine_tuning(request, earlier)
@@ -76,7 +75,7 @@ def train(
         )
     if hold_out is not None and not 0 <= hold_out < 1:
         raise InputError(f"--hold-out is a share, at least 0 and below 1, but it is {hold_out}.")
-    data_steps(request.architecture, request.link)
+    data_steps(request.architecture, request.link.renamed("paper"))
     try:
         tempfile.gettempdir()  # Torch cannot be imported without one.
     except FileNotFoundError as error:

@@ -17,13 +17,14 @@ from testbed.settings import LinkSettings
 class Scene:
     """What a sensor of this `shape` sees: a background, and from a random step on a signal, on it or in its place.
 
-    The background is Bernoulli noise at the link's rate, or windows of what was `recorded`, times `scale`.
+    The background is Bernoulli noise at the link's rate, or windows of what was `recorded`, times `scale`,
+    which may be [frame].
     In a frame with no signal it is also up to `spread` times weaker or stronger, evenly on a log scale.
     """
 
     shape: Architecture
     link: LinkSettings
-    scale: float = 1.0
+    scale: float | np.ndarray = 1.0
     spread: float = 1.0
     recorded: Recorded | None = None
 

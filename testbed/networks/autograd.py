@@ -53,6 +53,12 @@ def add_active_rows(weights: torch.Tensor, sensed: SpikeTrains) -> torch.Tensor:
     """`sensed` times `weights` [input, neuron], as [frame, step, neuron], at a cost per spike."""
     packed = sensed.packed()
     edges = np.append(packed.bounds[:, :-1], len(packed.pixels)).astype(np.int32)
+    if weights.is_cuda:  # It would only wait for the transpose that `_SparseProduct` makes.
+        pixels, bags = (
+            torch.as_tensor(x.astype(np.int32)).to(weights.device) for x in (packed.pixels, edges)
+        )
+        sums = embedding_bag(pixels, weights, bags, mode="sum", include_last_offset=True)
+        return sums.view(len(sensed), sensed.steps, -1)
     ones = np.ones(len(packed.pixels), np.int8)
     matrix = csr_array((ones, packed.pixels.astype(np.int32), edges), shape=(len(edges) - 1, len(weights)))
     return _SparseProduct.apply(weights, matrix).view(len(sensed), sensed.steps, -1)

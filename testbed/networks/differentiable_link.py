@@ -1,6 +1,7 @@
 """The whole link in torch, with the receiver on and the pilots' time known."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -19,6 +20,9 @@ from testbed.networks.model import FACTOR_LIMIT, FINGER_SHIFT, GAIN_UNIT, INPUT_
 from testbed.settings import LinkSettings
 
 CODE_LIMIT = 127  # Of the receiver's converter.
+
+# From the encoder's spikes [frame, step, neuron] to the decoder's inputs and gains.
+Air = Callable[[torch.Tensor], tuple[torch.Tensor, torch.Tensor]]
 
 
 class Fading(NamedTuple):
@@ -44,9 +48,9 @@ class DifferentiableLink(torch.nn.Module):
         )
         self.air = LearnedAir(model) if model.shape.equaliser == "hypernetwork" else ClassicalAir(model, link)
 
-    def forward(self, sensed: SpikeTrains, fading: Fading) -> torch.Tensor:
-        """The decoder's output [frame, step, class]."""
-        return self.decoder(*self.air(self.encoder(sensed), fading))
+    def forward(self, sensed: SpikeTrains, air: Air) -> torch.Tensor:
+        """The decoder's output [frame, step, class], through `self.air` with some fading or through another."""
+        return self.decoder(*air(self.encoder(sensed)))
 
     def clamp_weights(self) -> None:
         for module in self.modules():

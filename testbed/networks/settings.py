@@ -146,6 +146,9 @@ class TrainingSettings(Settings):
     epochs: int = Field(50, ge=1, le=10_000, description="Passes over the training recordings")
     batch_size: int = Field(96, ge=1, le=4_096, description="Recordings per update")
     learning_rate: float = Field(0.6, gt=0, le=10, description="Peak step size, in units of an 8-bit weight")
+    links: tuple[Literal["standalone", "paper"], ...] = Field(
+        ("standalone", "paper"), min_length=1, description="Batches take turns through these links"
+    )
     channels: tuple[str, ...] = Field(
         ("tdl-a", "tdl-b", "tdl-c", "tdl-d", "tdl-e", "none"),
         min_length=1,
