@@ -16,6 +16,7 @@ from testbed.errors import InputError
 from testbed.link.channel import NAMES as CHANNEL_NAMES
 from testbed.networks.model import SHIPPED as SHIPPED_MODELS
 from testbed.networks.model import Model, load_model
+from testbed.networks.settings import GENERATED
 from testbed.settings import ChannelSettings, Settings
 
 CHANNEL_TABLES = ("channel", "twin_channel")
@@ -142,6 +143,11 @@ def anchored(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
             settings[key] = anchor(settings[key], names)
     if isinstance(nodes := settings.get("nodes"), dict) and "keys" in nodes:
         settings["nodes"] = nodes | {"keys": anchor(nodes["keys"])}
+    if isinstance(training := settings.get("training"), dict) and "outliers" in training:
+        names = (
+            training["outliers"] if isinstance(training["outliers"], list | tuple) else [training["outliers"]]
+        )
+        settings["training"] = training | {"outliers": [anchor(name, GENERATED) for name in names]}
     for key in settings.keys() & NAMED_TABLES:
         settings[key] = table = (
             {"name": settings[key]} if isinstance(settings[key], str | Path) else settings[key]

@@ -18,17 +18,23 @@ from host.cli import options
     "--hold-out", type=float, help="The share left for calibration. Default: 0.2, or 0 with --recordings."
 )
 @click.option("--epochs", type=int, help="Passes over the recordings. Default: 50, or 5 with --from.")
+@click.option(
+    "--outliers",
+    metavar="WHAT",
+    multiple=True,
+    help="Learn to answer `unknown` to these: shapes, jumbles or a folder. Give it once for each.",
+)
 @options.seed
 @options.as_json
-def train(epochs: int | None, as_json: bool, **settings: Any) -> None:
+def train(epochs: int | None, outliers: tuple[str, ...], as_json: bool, **settings: Any) -> None:
     """Train, quantise and save a model.
 
     It needs torch, and uses a GPU if there is one. If it is stopped, the same command carries on.
     """
     from host.progress import progress_bar
 
-    result = host.train(
-        track=progress_bar, training=None if epochs is None else {"epochs": epochs}, **settings
-    )
+    given = {"epochs": epochs, "outliers": outliers or None}
+    training = {name: value for name, value in given.items() if value is not None}
+    result = host.train(track=progress_bar, training=training or None, **settings)
     saved = f"Saved {result.model}, trained on {result.samples:,} samples ({result.device})."
     click.echo(result.model_dump_json() if as_json else saved)

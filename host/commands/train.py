@@ -16,6 +16,7 @@ from host.bench_file import load_config
 from host.config import Config
 from host.datasets import open_data, open_training_data
 from host.files import claimed, write_whole
+from host.outliers import open_outliers
 from host.progress import log
 from host.runs.records import Record
 from host.wording import count_samples, some_of
@@ -27,7 +28,7 @@ from testbed.data.survey import poor_fit
 from testbed.errors import BenchError, InputError
 from testbed.link.waveform import data_steps
 from testbed.networks.model import Model, load_model
-from testbed.networks.settings import TrainingSettings
+from testbed.networks.settings import GENERATED, TrainingSettings
 
 if TYPE_CHECKING:
     from testbed.networks.training import Trainer
@@ -120,6 +121,13 @@ def _train(
         f"{shape.width} × {shape.height} pixels as {shape.inputs:,} inputs, {shape.step_us:,} µs a step, "
         f"and {shape.classes} classes: {some_of(shape.class_list)}."
     )
+    outliers, hashes = [], [pool.hashes]
+    for folder in (name for name in request.training.outliers if name not in GENERATED):
+        others = open_outliers(folder, "Train", shape, request.reading, track)
+        own = _training_pool(others, seen, None, hold_out, request.seed, track)
+        log.info(f"And on {count_samples(len(own.indices), own.blocks, others.description)}.")
+        outliers.append((others, own.indices))
+        hashes.append(own.hashes)
 
     from testbed.networks.training import Trainer
 
@@ -127,12 +135,13 @@ def _train(
     trainer = Trainer(
         data,
         np.sort(pool.indices),
-        used_hashes(pool.hashes),
+        used_hashes(np.concatenate(hashes)),
         shape,
         request.link,
         request.training,
         request.seed,
         earlier,
+        outliers,
     )
     checkpoint, accuracy = out.with_name(f"{out.name}.checkpoint"), None
     if checkpoint.exists():

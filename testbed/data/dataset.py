@@ -9,6 +9,8 @@ from testbed.data.events import Events
 
 Part = Literal["Train", "Test"]
 
+OUTLIER = -2  # The label of a recording that is of none of the classes.
+
 # The columns of `Dataset.identify`.
 FINGERPRINT, TIMING, BLOCK, UNCUT = COLUMNS = range(4)
 

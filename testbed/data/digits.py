@@ -37,8 +37,7 @@ class Digits:
             self._images, self._fingerprints = file["images"][own], file["fingerprints"][own]
 
     def read(self, indices: np.ndarray) -> Events:
-        images = self._images[indices].astype(np.float32) * np.float32(EVENTS_PER_INK / 255)
-        return Events(*_emulate(images, self.numbers[indices], _path(), *_draws()))
+        return record(self._images[indices], self.numbers[indices])
 
     def pieces(self, index: int) -> Iterator[Events]:
         yield self.read(np.array([index]))
@@ -46,6 +45,12 @@ class Digits:
     def identify(self, indices: np.ndarray) -> np.ndarray:
         """A digit has the fingerprint of its N-MNIST recording: to train on one is to have seen the other."""
         return self._fingerprints[indices, None].repeat(len(COLUMNS), axis=1)
+
+
+def record(images: np.ndarray, numbers: np.ndarray) -> Events:
+    """Of square `images` [recording, row, column], from 0 to 255. Each one's number chooses its random draws."""
+    ink = images.astype(np.float32) * np.float32(EVENTS_PER_INK / 255)
+    return Events(*_emulate(ink, numbers, _path(), *_draws()))
 
 
 def _path() -> np.ndarray:

@@ -1,5 +1,6 @@
 """Events with timestamps, and spikes in time steps."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,8 +21,24 @@ class Events:
     times: np.ndarray
     bounds: np.ndarray
 
+    @classmethod
+    def of(cls, recordings: Sequence[tuple[np.ndarray, np.ndarray]]) -> "Events":
+        """From the pixels and times of each of one or more recordings."""
+        pixels, times = zip(*recordings, strict=True)
+        bounds = np.cumsum([0, *map(len, pixels)])
+        return cls(np.concatenate(pixels).astype(np.uint32), np.concatenate(times).astype(np.int32), bounds)
+
+    @classmethod
+    def join(cls, batches: Sequence["Events"]) -> "Events":
+        return cls.of([own.recording(index) for own in batches for index in range(len(own))])
+
     def __len__(self) -> int:
         return len(self.bounds) - 1
+
+    def recording(self, index: int) -> tuple[np.ndarray, np.ndarray]:
+        """Its pixels and times."""
+        own = slice(self.bounds[index], self.bounds[index + 1])
+        return self.pixels[own], self.times[own]
 
     def hashes(self) -> np.ndarray:
         """uint64 [recording, 2]: a fingerprint, and a checksum that also depends on the timestamps.

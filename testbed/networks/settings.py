@@ -8,6 +8,7 @@ from testbed.data.settings import Task
 from testbed.settings import Settings
 
 MAX_LAYER = 16_384
+GENERATED = "shapes", "jumbles"  # Outliers that training makes for itself.
 
 LayerSize = Annotated[int, Field(ge=1, le=MAX_LAYER)]
 Side = Annotated[int, Field(ge=1, le=64)]
@@ -156,3 +157,6 @@ class TrainingSettings(Settings):
     )
     snr_db: tuple[float, float] = Field((6.0, 13.0), description="Each frame's SNR is drawn from this range")
     augment: bool = Field(True, description="Move, skew, thin and time-warp the recordings")
+    outliers: tuple[str, ...] = Field((), description="Of no class: shapes, jumbles, or folders of your own")
+    outlier_share: float = Field(0.25, gt=0, le=4, description="Outliers for each recording of a batch")
+    calibration_weight: float = Field(0.0, ge=0, le=100, description="Of the calibration error in the loss")

@@ -1,14 +1,14 @@
 """Training of encoder, decoder and any hypernetwork together, through the channel."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 
-from testbed.data.dataset import Dataset
+from testbed.data.dataset import OUTLIER, Dataset
 from testbed.data.events import Events
 from testbed.errors import InputError
 from testbed.kernels import threaded_map
@@ -16,7 +16,9 @@ from testbed.link.sensing import observe
 from testbed.networks.augmentation import distort
 from testbed.networks.differentiable_link import DifferentiableLink
 from testbed.networks.initial import awakened, initial_model
+from testbed.networks.losses import loss
 from testbed.networks.model import Model
+from testbed.networks.outliers import Exposure
 from testbed.networks.settings import Architecture, TrainingSettings
 from testbed.networks.sound_augmentation import distort_sound
 from testbed.networks.training_links import AidedTraining, Batch, PacketTraining
@@ -36,6 +38,7 @@ class Trainer:
     """A training run that can be stored after any epoch. All its randomness comes from `seed`.
 
     It starts from random weights, or fine-tunes an `earlier` model of this `shape`.
+    `outliers` are the user's own, as `Exposure` takes them.
     """
 
     def __init__(
@@ -48,7 +51,9 @@ class Trainer:
         settings: TrainingSettings,
         seed: int,
         earlier: Model | None = None,
+        outliers: Sequence[tuple[Dataset, np.ndarray]] = (),
     ) -> None:
+        self._exposure = Exposure(shape, settings, link.signal_steps, outliers)
         self._data, self._indices = data, indices
         self._link, self._settings, self._seed = link, settings, seed
         rng = np.random.default_rng(seed)
@@ -96,7 +101,7 @@ class Trainer:
             schedule = min(done / WARM_UP, 0.505 + 0.495 * math.cos(math.pi * done))
             for group in self._optimiser.param_groups:
                 group["lr"] = self._settings.learning_rate * group["pace"] * schedule
-            yield self._step(batch, self._data.labels[shares[number]], links[number])
+            yield self._step(batch, self._exposure.labels(self._data.labels[shares[number]]), links[number])
         self.epoch += 1
 
     def model(self) -> Model:
@@ -117,7 +122,8 @@ class Trainer:
         self._optimiser.load_state_dict(state["adam"])
 
     def _read(self, indices: np.ndarray, rng: np.random.Generator) -> Events:
-        shape, link, events = self.start.shape, self._link, self._data.read(indices)
+        shape, link = self.start.shape, self._link
+        events = self._exposure.added(self._data.read(indices), rng)
         if self._settings.augment and shape.audio:
             events = distort_sound(events, shape, link.signal_steps, rng)
         elif self._settings.augment:
@@ -130,7 +136,9 @@ class Trainer:
 
         def loss_after(step: int) -> torch.Tensor:
             # Counts grow with time, and their spread as its square root.
-            return torch.nn.functional.cross_entropy(counts[:, step - 1] * LOGIT_SCALE / step**0.5, labels)
+            return loss(
+                counts[:, step - 1] * LOGIT_SCALE / step**0.5, labels, self.start.shape, self._settings
+            )
 
         early = sum(loss_after(min(step, steps)) for step in link.early_steps) / len(link.early_steps)
         self._optimiser.zero_grad()
@@ -139,7 +147,7 @@ class Trainer:
             torch.nn.utils.clip_grad_norm_(self._network.parameters(), GRADIENT_NORM)
         self._optimiser.step()
         self._network.clamp_weights()
-        return (counts[:, -1].argmax(dim=1) == labels).float().mean().item()
+        return (counts[:, -1].argmax(dim=1) == labels)[labels != OUTLIER].float().mean().item()
 
     def _tensor(self, array: np.ndarray) -> torch.Tensor:
         return torch.as_tensor(array, device=self.device)
