@@ -148,6 +148,13 @@ def anchored(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
             training["outliers"] if isinstance(training["outliers"], list | tuple) else [training["outliers"]]
         )
         settings["training"] = training | {"outliers": [anchor(name, GENERATED) for name in names]}
+    if "background" in settings:
+        settings["background"] = table = _background_table(settings["background"])
+        if isinstance(table, dict) and isinstance(
+            given := table.get("recordings"), str | Path | list | tuple
+        ):
+            paths = given if isinstance(given, list | tuple) else [given]
+            settings["background"] = table | {"recordings": [anchor(path) for path in paths]}
     for key in settings.keys() & NAMED_TABLES:
         settings[key] = table = (
             {"name": settings[key]} if isinstance(settings[key], str | Path) else settings[key]
@@ -155,6 +162,13 @@ def anchored(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
         if key in CHANNEL_TABLES and isinstance(table, dict) and "name" in table:
             settings[key] = table | {"name": anchor(table["name"], CHANNEL_NAMES)}
     return settings
+
+
+def _background_table(given: Any) -> Any:
+    """A number alone is exactly that scale, in silent frames too. Paths alone are recordings."""
+    if isinstance(given, int | float):
+        return {"scale": given, "spread": 1}
+    return {"recordings": given} if isinstance(given, str | Path | list | tuple) else given
 
 
 def setting_names(group: Any = Config, prefix: str = "") -> list[str]:

@@ -18,7 +18,14 @@ from testbed.networks.model import Model
 from testbed.networks.settings import Architecture, TrainingSettings
 from testbed.parts import Part
 from testbed.provenance import PartRecord
-from testbed.settings import AIDED_LINKS, ChannelSettings, LinkSettings, Settings, link_name
+from testbed.settings import (
+    AIDED_LINKS,
+    BackgroundSettings,
+    ChannelSettings,
+    LinkSettings,
+    Settings,
+    link_name,
+)
 
 DEFAULT_SAMPLES = {"paper": 6_000, "replay": 2_000}
 # Their receivers have noise of their own, and their path has a gain to measure.
@@ -81,6 +88,7 @@ class Config(Settings):
     files: Files = Files()
     promise: PromiseSettings = PromiseSettings()
     link: LinkSettings = LinkSettings()
+    background: BackgroundSettings = BackgroundSettings()
     parts: dict[str, OwnPart] = Field({}, description="Parts of your own, by their role")
     channel: ChannelSettings = ChannelSettings()
     twin_channel: ChannelSettings = ChannelSettings()

@@ -4,14 +4,15 @@ from typing import Any
 
 import numpy as np
 
+from host.background import ON_AIR
 from host.config import Config
-from host.runs.records import Plan
+from host.runs.records import Background, Plan
 from host.unseen import training_scope
 from host.wording import EXPLORATION, count_samples, some_of
 from testbed.link.channel import NAMES
 from testbed.networks.model import Model
 from testbed.provenance import PartRecord
-from testbed.settings import ChannelSettings
+from testbed.settings import ChannelSettings, LinkSettings
 from testbed.table import Table
 
 
@@ -44,6 +45,22 @@ def describe_link(channel: ChannelSettings, radio: dict[str, Any], level_db: flo
     return (
         f"The fading was emulated: {source}, {paths}, drawn afresh for every frame, with {noise}. {carried}"
     )
+
+
+def describe_background(background: Background, link: LinkSettings) -> str:
+    """What the sensor saw besides the signal."""
+    source = (
+        f"drawn from {background.seconds:,.0f} s of recordings"
+        if background.seconds
+        else f"emulated: independent noise in {100 * link.noise_rate:.3g}% of the inputs at each step"
+    )
+    scaled = f", times {background.scale:g}" * (background.scale != 1)
+    meets = "It went on during a signal." if link.background_adds else "A signal replaced it."
+    text = f"The sensor's background was {source}{scaled}. {meets}"
+    if (spread := background.spread) != 1:
+        text += f" Silent frames had from {1 / spread:.2g} to {spread:g} times as much."
+        text += " Phantoms are averaged over that range."
+    return text
 
 
 def describe_scope(
@@ -81,6 +98,14 @@ def describe_scope(
             "void if it holds edited copies of others."
         )
     scope += training_scope(model)
+    if (seconds := plan.background.seconds) and not rows["signal"].all():
+        on_air = seconds * (ON_AIR[1] - ON_AIR[0])
+        frames = on_air * 1e6 / model.shape.step_us / config.link.frame_steps
+        scope += (
+            f" The promise on phantoms is about windows of the background recordings: of their {seconds:,.0f} s, the "
+            f"{on_air:,.0f} s that were kept for the air, which is {frames:,.0f} frames end to end. It says nothing "
+            "of what they did not catch."
+        )
     if config.radio == "gnuradio":
         scope += (
             " Whatever the flowgraph did, emulated or real, is counted here as the path and the receiver's own "
@@ -115,6 +140,7 @@ def describe_conditions(config: Config, plan: Plan, rows: Table, seconds: float)
         "Levels": f"Tested at {listed} dB from the nominal level, and not between. {there}"
         if len(levels) > 1
         else "Tested at the nominal level only. A signal 1 dB weaker can break the promise.",
+        "Background": describe_background(plan.background, config.link),
         "Receiver": config.link.caveat(),
     }
     if silent.any():

@@ -10,6 +10,7 @@ import numpy as np
 
 from testbed.data.events import Events
 from testbed.errors import InputError
+from testbed.link.background import Recorded
 from testbed.link.channel import Channel
 from testbed.link.decision import Lead, LogLoss
 from testbed.link.impulses import ImpulseModulator, RakeReceiver
@@ -78,9 +79,14 @@ class Link:
     def parts(self) -> Iterator[tuple[str, Part]]:
         return ((role, getattr(self, role)) for role in ROLES)
 
-    def fit(self, events: Events) -> dict[str, np.ndarray]:
-        """What all parts learn from `events`, as `role.name`, for `with_fitted`."""
-        return {f"{role}.{name}": a for role, part in self.parts() for name, a in part.fit(events).items()}
+    def fit(self, events: Events, background: Recorded | None = None) -> dict[str, np.ndarray]:
+        """What all parts learn from `events`, and the trigger from a `background`, as `role.name`."""
+        arrays = {f"{role}.{name}": a for role, part in self.parts() for name, a in part.fit(events).items()}
+        if background:
+            trigger = self.with_fitted(arrays).trigger
+            learned = trigger.fit_background(background.tiles(trigger.lead_in + self.settings.frame_steps))
+            arrays |= {f"trigger.{name}": a for name, a in learned.items()}
+        return arrays
 
     def with_fitted(self, arrays: Mapping[str, np.ndarray]) -> "Link":
         def own(role: str) -> dict[str, np.ndarray]:

@@ -186,6 +186,16 @@ class LinkSettings(Presets):
         return self
 
 
+class BackgroundSettings(Settings):
+    """What the sensor sees when nothing happens, whatever its trigger assumes."""
+
+    scale: float = Field(1.0, ge=0.01, le=10, description="Times the nominal background")
+    spread: float | None = Field(
+        None, ge=1, le=4, description="Silent frames have a background up to so many times weaker or stronger"
+    )
+    recordings: tuple[str, ...] = Field((), description="Files or folders of the sensor's own background")
+
+
 class ChannelSettings(Presets):
     """An emulated channel."""
 

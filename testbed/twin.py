@@ -9,6 +9,7 @@ import numpy as np
 from testbed.batches import Stream, Track, batch_size, generator, map_batches, untracked
 from testbed.data.dataset import Dataset
 from testbed.kernels import kernel
+from testbed.link.sensing import Scene
 from testbed.link.signals import Capture
 from testbed.links import Link
 from testbed.networks.native import native_npu
@@ -106,12 +107,13 @@ class Twin:
     seed: int
     levels_db: tuple[float, ...] = (0.0,)
     silent: int = 0
+    scene: Scene | None = None
 
     def simulate(self, grid: Grid, track: Track = untracked) -> Simulation:
         """Candidates share all that they can: a sample is encoded and sent once for each distinct start,
         decoded once for each distinct place of the pilots, and scored once for all λd."""
         pipeline, path = (
-            Pipeline(self.link, native_npu(self.link.model)),
+            Pipeline(self.link, native_npu(self.link.model), self.scene),
             RadioPath(self.link.channel(self.channel)),
         )
         rows = schedule(self.data.labels[self.indices], None, self.levels_db, self.silent)

@@ -13,6 +13,7 @@ from host.bench.radios import open_radio
 from host.config import Config
 from host.own_parts import OWN, live_parts
 from testbed.errors import InputError
+from testbed.link.sensing import Scene
 from testbed.links import ROLES, Link
 from testbed.networks.model import Model
 from testbed.path import RadioPath
@@ -62,11 +63,12 @@ def open_bench(
     link: Link,
     earlier: dict[str, Any] | None = None,
     note: Callable[[Resend], None] = lambda resend: None,
+    scene: Scene | None = None,
 ) -> Iterator[Bench]:
     """The configured bench, until the block ends. `earlier` and `note` are for `open_radio`."""
     channel = link.channel(config.channel)
     with configured_npu(config, link.model) as (npu, name), open_radio(config, link, earlier, note) as radio:
-        yield Bench(Pipeline(link, npu), RadioPath(channel, radio), name)
+        yield Bench(Pipeline(link, npu, scene), RadioPath(channel, radio), name)
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from host.background import open_scene
 from host.bench.loaders import UNCACHED, Loaders
 from host.bench.npus import check_npu
 from host.bench.opening import make_link
@@ -20,7 +21,7 @@ from testbed.causality import FRAMES, check_parts
 from testbed.data.dataset import BLOCK, Dataset
 from testbed.data.selection import Pool
 from testbed.errors import InputError, TooFewSamples
-from testbed.link.sensing import observe
+from testbed.link.sensing import Scene, observe
 from testbed.links import ROLES, Link
 from testbed.networks.model import Model
 from testbed.path import RadioPath
@@ -38,6 +39,7 @@ class Inputs:
     """
 
     link: Link
+    scene: Scene
     data: Dataset
     pool: Pool
     on_air: np.ndarray
@@ -69,6 +71,7 @@ def check_inputs(config: Config, track: Track, loaders: Loaders = UNCACHED) -> I
         test, tests = (hoeffding, 1) if config.method == "paper" else (binomial, config.shortlist)
         require_samples(test, config.samples, config.alpha, config.delta, tests)
     promised(config)
+    scene = open_scene(config, link)
 
     data, pool = calibration_samples(config, model, track, loaders.data)
     usable = pool.blocks
@@ -97,7 +100,7 @@ def check_inputs(config: Config, track: Track, loaders: Loaders = UNCACHED) -> I
             "Training with a larger --hold-out leaves more."
         ) from error
     return Inputs(
-        link, data, pool, on_air, others[-config.twin_samples :], rows, is_physical(config), loaders
+        link, scene, data, pool, on_air, others[-config.twin_samples :], rows, is_physical(config), loaders
     )
 
 

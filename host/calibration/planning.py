@@ -8,6 +8,7 @@ from importlib.metadata import version
 import numpy as np
 
 from drivers.framing import SAMPLE_RATE, Layout
+from host.background import TWIN, record_of, share
 from host.calibration.goal import goal_of, procedure_of, promised
 from host.calibration.inputs import Inputs
 from host.config import SAMPLED_RADIOS, Config
@@ -47,14 +48,17 @@ def make_plan(
     if remark := poor_fit(inputs.data, model.shape, config.link):
         log.info(remark)
     began, for_twin = time.perf_counter(), pool.indices[inputs.twin]
-    fitted = inputs.link.fit(inputs.data.read(for_twin[:FIT_SAMPLES])) | dict(kept or {})
+    scene = share(inputs.scene, TWIN)
+    fitted = inputs.link.fit(inputs.data.read(for_twin[:FIT_SAMPLES]), scene.recorded) | dict(kept or {})
     link = inputs.link.with_fitted(fitted)
     inputs.check_own_parts(config, link)
     grid = link.grid(coarse=config.method == "paper")
     grid = replace(grid, sensor=link.grid_of([link.secure() | sensor]).sensor) if sensor else grid
     silent = TWIN_SILENCE * int(np.count_nonzero(~rows["signal"]))
     levels = tuple(promised(config).levels())
-    twin = inputs.loaders.twin(link, config.twin_channel, inputs.data, for_twin, config.seed, levels, silent)
+    twin = inputs.loaders.twin(
+        link, config.twin_channel, inputs.data, for_twin, config.seed, levels, silent, scene
+    )
     simulation = twin.simulate(grid, track)
     procedure = procedure_of(config, goal_of(config, model.shape, rows), link.decides(), DIGITS)
     if isinstance(procedure, Replay):
@@ -90,6 +94,7 @@ def make_plan(
         digits=DIGITS,
         budget=_budget(config, link, len(rows), candidates),
         data=inputs.data.description,
+        background=record_of(inputs.scene),
         twin_samples=len(inputs.twin),
         left_out={"trained_on": pool.seen, "duplicates": pool.duplicates},
         digests={name: run.digest(name) for name in (SAMPLES, SCHEDULE, FITTED, MODEL)}

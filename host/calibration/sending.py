@@ -9,6 +9,7 @@ from contextlib import ExitStack
 import numpy as np
 
 from drivers.sides import Resend
+from host.background import ON_AIR, open_scene, require_same_background, share
 from host.bench.npus import TORCH
 from host.bench.opening import Bench, configured_npu, make_link, open_bench
 from host.calibration.inputs import Inputs
@@ -133,7 +134,11 @@ class Sender:
         before = self._run.radio()
         if before is None and any((self._run.path / BATCHES).glob("*.npz")):
             raise InputError(f"{self._run.path / BENCH} is missing. Restore it from a copy of the run.")
-        self._bench = self._stack.enter_context(open_bench(self._config, self._link, before, self._note))
+        scene = self._inputs.scene if self._inputs else open_scene(self._config, self._link)
+        require_same_background(scene, self._plan)
+        self._bench = self._stack.enter_context(
+            open_bench(self._config, self._link, before, self._note, share(scene, ON_AIR))
+        )
         record = BenchRecord(npu=self._bench.npu, radio=self._bench.path.radio.describe())
         if before is None:
             self._run.write(BENCH, record)

@@ -25,6 +25,7 @@ NOT_CERTIFIED = 3
 @click.option("--link", metavar="NAME", help="ideal (default), or paper.")
 @options.parts
 @options.channel
+@options.background
 @options.snr
 @click.option("--twin-channel", metavar="NAME|FILE", help="The twin's channel. Default: tdl-c.")
 @click.option("--method", metavar="NAME", help="replay (default), or paper.")

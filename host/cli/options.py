@@ -56,6 +56,12 @@ parts = click.option(
     callback=lambda context, option, given: dict(each.partition("=")[::2] for each in given) or None,
     help="A part of your own, such as a wake_up or a stop_rule. May be repeated.",
 )
+background = click.option(
+    "--background",
+    metavar="SCALE|PATH",
+    callback=lambda context, option, text: _number_or_path(text),
+    help="The sensor's background: so many times the nominal one, or your recordings of it.",
+)
 seed = click.option("--seed", type=int, help="Seed of all that is drawn or emulated. Default: 0.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object, and nothing else.")
 
@@ -66,7 +72,7 @@ def other_bench(command: Any) -> Any:
         click.option("--seed", type=int, help="Another seed."),
         click.option("--channel", metavar="NAME|FILE", help="Another channel."),
         click.option("--snr", type=float, metavar="DB", help="Another SNR, by adding more or less noise."),
-        *(parts, nodes, npu, rx_uri, uri),
+        *(background, parts, nodes, npu, rx_uri, uri),
         click.option("--radio", metavar="NAME", help="Another radio."),
         click.option("--data", metavar="PATH", help="A data set, whose Test recordings are sent."),
     ):
@@ -80,6 +86,13 @@ def _numbers(text: str | None) -> tuple[int, int] | None:
     if not (match := re.fullmatch(r"(\d+)[-:](\d+)", re.sub(r"[ ,_]", "", text))):
         raise click.BadParameter("give the first and last number, as in 6001-54000.")
     return int(match[1]), int(match[2])
+
+
+def _number_or_path(text: str | None) -> float | str | None:
+    try:
+        return None if text is None else float(text)
+    except ValueError:
+        return text
 
 
 def _places(given: tuple[str, ...]) -> dict[str, str | None] | None:

@@ -12,7 +12,7 @@ from host.calibration.goal import goal_of, plan_frames, promised
 from host.runs.finished import Finished
 from host.runs.records import Joules, Record
 from host.runs.run import RunLike
-from host.scope import describe_link
+from host.scope import describe_background, describe_link
 from testbed.batches import Stream, Track, generator, untracked
 from testbed.calibration.explaining import by_name
 from testbed.calibration.goals import is_share
@@ -58,6 +58,7 @@ class Evaluation(Record):
     frames_lost: int
     data: str
     link: str
+    background: str
     calibrated_on: str
     certified: bool
     certified_link: bool
@@ -82,14 +83,15 @@ def evaluate(
 
     `run` is a finished run's folder, or one of its certificate files. Samples that the model or the run has seen
     are left out. `attenuate` weakens the signal by that many dB and leaves the noise. `settings` override the bench:
-    `data`, `radio`, `uri`, `rx_uri`, `npu`, `channel`, `snr`, `seed`. A run's own `parts` must be given again.
+    `data`, `radio`, `uri`, `rx_uri`, `npu`, `channel`, `snr`, `background`, `seed`.
+    A run's own `parts` must be given again.
     """
     if not abs(attenuate) <= MAX_ATTENUATION_DB:
         raise InputError(f"--attenuate must be within {MAX_ATTENUATION_DB} dB of 0, but it is {attenuate:g}.")
     finished = Finished.open(run)
     certificate, config = finished.certificate, finished.bench_config(settings | {"samples": samples})
     link = finished.link(config)
-    shape = link.model.shape
+    shape, (scene, background) = link.model.shape, finished.scene(config, link)
     data = loaders.data(config.data, "Test", shape, config.reading, track)
     pool = finished.unseen_samples(config, data, link.model, samples, track)
     wanted = config.samples if samples and config.samples else pool.blocks
@@ -98,14 +100,14 @@ def evaluate(
     rows = plan_frames(config, data.labels[indices], recordings, levels=False)
 
     # The thresholds belong to the gain that the run froze, so the same bench keeps it.
-    with open_bench(config, link, finished.folder.radio()) as bench:
+    with open_bench(config, link, finished.folder.radio(), scene=scene) as bench:
         path = replace(bench.path, level_db=-attenuate)
         table = send_live(
             bench.pipeline, path, data, indices, certificate.thresholds, config.seed, track, rows
         )
         radio = path.radio.describe()
     tested_level = any(abs(level + attenuate) < 0.01 for level in promised(config).levels())
-    covered = finished.covers(config, radio) and tested_level
+    covered = finished.covers(config, radio) and tested_level and background == finished.plan.background
     kept = {promise.name for promise in certificate.promises if promise.certified and covered}
     goal = goal_of(config.model_copy(update={"alpha": certificate.alpha}), shape, rows, levels=False)
     promises = [
@@ -132,6 +134,7 @@ def evaluate(
         frames_lost=int(table["lost"].sum()),
         data=data.description,
         link=describe_link(config.channel, radio, -attenuate),
+        background=describe_background(background, config.link),
         calibrated_on=finished.plan.data,
         certified=certificate.certified,
         certified_link=covered,

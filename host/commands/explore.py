@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from host.background import require_same_background
 from host.bench.opening import as_given
 from host.bench_file import override
 from host.calibration.inputs import check_inputs
@@ -67,6 +68,7 @@ def explore(
         raise InputError(
             "The data set has changed since the run. Restore it, or give its new place with --data."
         )
+    require_same_background(inputs.scene, origin.plan)
     inputs = replace(
         inputs,
         rows=origin.folder.schedule(),

@@ -12,7 +12,7 @@ from host.progress import log
 from host.runs.finished import Finished
 from host.runs.records import Record
 from host.runs.run import RunLike
-from host.scope import describe_link
+from host.scope import describe_background, describe_link
 from testbed.batches import Track, untracked
 from testbed.errors import InputError
 from testbed.table import Means
@@ -77,11 +77,13 @@ def monitor(
         )
     stretches = _stretches(frames, snr_drop, drop_after)
     link, thresholds = finished.link(config), certificate.thresholds
+    scene, background = finished.scene(config, link)
+    same_background = background == finished.plan.background
     data = open_data(config.data, "Test", link.model.shape, config.reading, track)
     pool = finished.unseen_samples(config, data, link.model, None, track)
     watch = Watch(thresholds["decide"], certificate.alpha, certificate.delta, adapt)
 
-    with open_bench(config, link, finished.folder.radio()) as bench:
+    with open_bench(config, link, finished.folder.radio(), scene=scene) as bench:
         radio = bench.path.radio.describe()
         for fall, first, end in stretches:
             if fall:
@@ -96,8 +98,10 @@ def monitor(
                 "samples": len(pool.indices),
                 "recordings": pool.blocks,
                 "data": data.description,
-                "link": describe_link(config.channel, radio, -fall),
-                "certified_link": finished.covers(config, radio) and not fall,
+                "link": describe_link(config.channel, radio, -fall)
+                + f" {describe_background(background.model_copy(update={'spread': 1}), config.link)}"
+                * (not same_background),
+                "certified_link": finished.covers(config, radio) and same_background and not fall,
             }
             path = replace(bench.path, level_db=-fall)
             with closing(

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from drivers.sampled import differences
+from host.background import LATER, open_scene, record_of, share
 from host.bench.opening import make_link
 from host.bench_file import override
 from host.config import Config
 from host.own_parts import require_same_parts
 from host.progress import log
-from host.runs.records import Certificate, Plan
+from host.runs.records import Background, Certificate, Plan
 from host.runs.run import CERTIFICATE, SAMPLES, Run, RunLike
 from host.unseen import seen_by
 from host.wording import count_samples
@@ -21,6 +22,7 @@ from testbed.data.dataset import Dataset
 from testbed.data.selection import Pool, unseen, used_hashes
 from testbed.errors import InputError
 from testbed.link.channel import channel_digest
+from testbed.link.sensing import Scene
 from testbed.links import Link
 from testbed.networks.model import Model
 
@@ -78,6 +80,12 @@ class Finished:
     def link(self, config: Config) -> Link:
         """The run's own, with the settings and parts of `bench_config`."""
         return make_link(config, self.folder.model(), self.folder.fitted())
+
+    def scene(self, config: Config, link: Link) -> tuple[Scene, Background]:
+        """What the sensor sees, without the background recordings that the run has used, and its record."""
+        scene = open_scene(config, link)
+        record = record_of(scene)
+        return share(scene, LATER) if record.digest == self.plan.background.digest else scene, record
 
     def covers(self, config: Config, radio: dict[str, Any]) -> bool:
         """Whether a bench, whose radio describes itself as `radio`, is the one that was certified."""

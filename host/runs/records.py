@@ -65,6 +65,15 @@ class Budget(Record):
     disk_bytes: int
 
 
+class Background(Record):
+    """What the sensor saw besides the signal. `seconds` and `digest` are those of the user's recordings of it."""
+
+    scale: float = 1.0
+    spread: float = 1.0
+    seconds: float | None = None
+    digest: str | None = None
+
+
 class Plan(Record):
     """All that the guarantee needs to be fixed before the first frame."""
 
@@ -81,6 +90,7 @@ class Plan(Record):
     digits: int | None  # Of a certified λd.
     budget: Budget
     data: str
+    background: Background = Background()
     twin_samples: int
     left_out: dict[str, int]
     digests: dict[str, str]

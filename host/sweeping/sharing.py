@@ -70,7 +70,7 @@ class _SharedTwin(Twin):
 
     def simulate(self, grid: Grid, track: Track = untracked) -> Simulation:
         link = self.link.model.digest(), self.link.settings, self.link.own
-        rows = self.data, self.indices.tobytes(), self.levels_db, self.silent
+        rows = self.data, self.indices.tobytes(), self.levels_db, self.silent, self.scene
         return self.kept(
             (link, rows, self.channel, self.seed, grid), lambda: Twin.simulate(self, grid, track)
         )

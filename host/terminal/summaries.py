@@ -96,9 +96,7 @@ def summarise_evaluation(result: "Evaluation") -> str:
     if not result.certified:
         verdict = "The run certified nothing, so these are the thresholds that never wake."
     elif not result.certified_link:
-        verdict = (
-            "This is not the certified link, or not a level that was tested, so the promise does not apply."
-        )
+        verdict = "This is not the certified link, level or background, so the promise does not apply."
     elif broken := [own.name for own in result.promises if own.certified and own.broken]:
         verdict = (
             f"NOT KEPT on these samples: chance does not explain {' and '.join(broken)} so far above the limit. "
@@ -124,6 +122,7 @@ def summarise_evaluation(result: "Evaluation") -> str:
     samples = count_samples(result.samples, result.recordings, f"unseen {result.data}")
     return titled_rows(
         ("Link", result.link),
+        ("Background", result.background),
         ("Samples", f"{samples}.{describe_lost(result.frames_lost)}"),
         ("Measured", f"{describe_answers(result.loss, result.set_size)} {describe_extremes(result)}"),
         ("Promise", verdict + f" {EXPLORATION}" * result.exploration),

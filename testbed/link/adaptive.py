@@ -58,9 +58,10 @@ class AdaptiveCusum(Trigger):
         return {"pattern": pattern / pattern.sum(), "strength": np.array(strength)}
 
     def fit_background(self, background: SpikeTrains) -> dict[str, np.ndarray]:
-        counts = np.bincount(background.packed().pixels, minlength=self.model.shape.inputs) + 1.0
-        rates = np.where(counts > HOT * counts.mean(), 0, counts / background.counts().size)
-        learned = {"background": rates}
+        counts = np.bincount(background.packed().pixels, minlength=self.model.shape.inputs)
+        heeded = counts + 1 <= HOT * (counts.mean() + 1)
+        shares = (counts + 1) * heeded  # An input that was never active still may be.
+        learned = {"background": shares / shares.sum() * (counts @ heeded + 1) / background.counts().size}
         # Real noise comes in bursts, so the theory's lowest λs may be too low. The 1% of frames that reach highest
         # are left to the rest of the grid, since a stray signal in the recording must not make the sensor deaf.
         trial = self.attached(self.model, self.link, {**self.fitted, **learned, "lowest": np.array(math.inf)})
@@ -82,7 +83,7 @@ class AdaptiveCusum(Trigger):
         return _follow(sensed.pixels, np.ascontiguousarray(sensed.bounds), table, state, *limits), state
 
     def background(self, state: np.ndarray) -> np.ndarray:
-        """[frame]: the background's level at a `state`, where 1 is the one that it was calibrated for."""
+        """[frame]: the background's level at a `state`, where 1 is `noise_rate`, or that of the recordings."""
         return state[:, LEVEL] / self._rates().sum()
 
     def busy_steps(self, state: np.ndarray) -> np.ndarray:
