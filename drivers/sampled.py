@@ -69,7 +69,6 @@ class SampledRadio:
             self._keep(earlier)
 
     def carry(self, lanes: np.ndarray, rng: np.random.Generator) -> Heard:
-        self.require_health()
         if not self._link.aided and back_off(lanes).min() < MOST_BACK_OFF and not self._channel.add_noise:
             raise InputError(
                 f"The transmitter's converter holds {20 * math.log10(CHIP_LIMIT):.0f} dB above a nominal pulse, "
@@ -93,7 +92,7 @@ class SampledRadio:
         return self._bench | self._measured
 
     def require_health(self) -> None:
-        """Raise the diagnosis of any burst so far. Call it after the last batch too."""
+        """Raise the diagnosis of any burst so far. Call it before each batch and after the last, never within one."""
         if self._trouble:
             raise BenchError(f"{self._trouble} Frames that were already sent count as they were heard.")
 

@@ -123,7 +123,15 @@ class Config(Settings):
         given = _at_one_rate(given)
         if isinstance(real, dict) and isinstance(twin, dict):
             other = "tdl-a" if real.get("name") == "tdl-c" else "tdl-c"
-            given = given | {"twin_channel": real | {"name": other, "add_noise": True} | twin}
+            believed = real | {"name": other, "add_noise": True}
+            # A file's chips say nothing of a profile's delay spread, which at 2 ns would span hundreds of them.
+            if not (
+                str(real.get("name", "tdl")).startswith("tdl")
+                or "name" in twin
+                or "delay_spread_seconds" in real | twin
+            ):
+                believed.pop("chip_seconds", None)
+            given = given | {"twin_channel": believed | twin}
             if given.get("radio") in SAMPLED_RADIOS and real.get("name") == "none":
                 given = given | {"channel": {"add_noise": "snr_db" in real} | real}
         return given

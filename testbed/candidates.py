@@ -19,6 +19,7 @@ from testbed.twin import Estimates, Simulation, Twin
 
 # The twin may be wrong, so half of the settings are those it would choose at these other SNRs, in dB.
 SNR_OFFSETS = (0, -6, 0, 6, 0, -3, 0, -6)
+LEAST_HALVED = -3
 OFFSET_SAMPLES, OFFSET_SILENT = 1_000, 250
 PENALTY = 1e12  # For each promise that a setting seems to break. It outweighs any cost.
 SPREADS = 3.5  # Standard errors by which the twin must clear a limit that λd cannot mend.
@@ -47,17 +48,20 @@ def replay_candidates(
     first = int(place[0]) * math.prod(narrow.shape)
 
     @functools.cache
-    def at(offset: int) -> Simulation:
+    def at(offset: float) -> Simulation:
         channel = twin.channel.model_copy(update={"snr_db": twin.channel.snr_db + offset})
         few, silent = twin.indices[:OFFSET_SAMPLES], min(twin.silent, OFFSET_SILENT)
         return replace(twin, channel=channel, indices=few, silent=silent).simulate(narrow, track)
 
+    def hedged(offset: float, near: float) -> np.ndarray:
+        """Where nothing would pass, the ranking is of no use, so it hedges half as far."""
+        costs = forecast.costs(at(offset), near)
+        return hedged(offset / 2, near) if offset <= LEAST_HALVED and costs.min() >= PENALTY else costs
+
     nearness, rankings = {offset: itertools.cycle(NEAR_ALPHA) for offset in SNR_OFFSETS}, []
     for offset in itertools.islice(itertools.cycle(SNR_OFFSETS), count):
         near = next(nearness[offset])
-        rankings.append(
-            forecast.costs(at(offset), near) if offset else forecast.costs(simulation, near, sensor)
-        )
+        rankings.append(hedged(offset, near) if offset else forecast.costs(simulation, near, sensor))
     chosen = shortlist(rankings, lambda costs: forecast.best(costs, first))
     return [narrow.setting(np.unravel_index(index, narrow.shape)) for index in chosen]
 

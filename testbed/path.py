@@ -49,6 +49,7 @@ class RadioPath:
         lanes = mixed[0] if len(mixed) == 1 else np.concatenate(mixed)
         if not self.radio.physical:
             return self.radio.carry(lanes, rng)
+        getattr(self.radio, "require_health", lambda: None)()
         bursts = [self.radio.carry(own, rng) for own in np.split(lanes, np.flatnonzero(np.diff(blocks)) + 1)]
         lanes, lost = (np.concatenate([burst[field] for burst in bursts]) for field in (0, 1))
         return Heard(lanes, lost, tuple(raw for burst in bursts for raw in burst.raw))

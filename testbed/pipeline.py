@@ -164,7 +164,11 @@ class Pipeline:
         """
         grid = self.link.grid_of(settings)
         heard = self.receive(sent.capture, grid)
-        return [tabulate(self.link, rows, sent, heard, grid.place(one), one) for one in settings]
+        tables = [tabulate(self.link, rows, sent, heard, grid.place(one), one) for one in settings]
+        for table, setting in zip(tables, settings, strict=True):
+            if setting == self.link.secure():  # It answers every class, and needs no pilots for that.
+                table["scores"][np.isnan(table["scores"]) & ~table["lost"][:, None]] = 0
+        return tables
 
     def live(
         self,

@@ -30,6 +30,9 @@ class Radio(Protocol):
 
     The air emulates errors of timing, carrier and clock for a link that stands alone. A radio that brings its
     own says so with `own_clocks = True`.
+
+    A physical radio that wants to stop a run because of what it heard raises from `require_health()`, which is called
+    between batches. From `carry` it would drop the batch, and resuming would send its hard frames again.
     """
 
     physical: bool

@@ -75,7 +75,7 @@ class LinkSettings(Presets):
     """Which link, with its frame and its receiver. These can change without retraining."""
 
     name: Literal["standalone", "ideal", "paper"] = Field(
-        "ideal", description="Which parts the link is made of"
+        "standalone", description="Which parts the link is made of"
     )
     frame_steps: int = Field(60, ge=8, le=MAX_STEPS, description="Steps that the sensor watches, Lmax")
     signal_steps: int = Field(40, ge=1, description="Steps of the signal of interest, Lsig")

@@ -124,14 +124,14 @@ def _budget(config: Config, link: Link, rows: int, settings: list[Thresholds]) -
         frames, frame_bytes = rows, chip_bytes * lanes * chips + 25 + candidates * row_bytes
     frame_samples = Layout(1, lanes, chips, aided=aided).period_samples
     device = config.gnuradio if config.radio == "gnuradio" else config.pluto
-    rate = (
-        device.sample_rate
-        if config.radio in SAMPLED_RADIOS
-        else SAMPLE_RATE
-        if aided
-        else config.link.sample_rate
-    )
+    emulated_rate = SAMPLE_RATE if aided else config.link.sample_rate
+    rate = device.sample_rate if config.radio in SAMPLED_RADIOS else emulated_rate
+    drawn_bytes = (
+        0 if aided else (candidates * (shape.classes + 3) + 12) * chips
+    )  # The example, tick by tick.
     frame_bytes += config.keep_iq * round(RAW_BYTES * frame_samples)
     return Budget(
-        frames=frames, airtime_seconds=frames * frame_samples / rate, disk_bytes=frames * frame_bytes
+        frames=frames,
+        airtime_seconds=frames * frame_samples / rate,
+        disk_bytes=frames * frame_bytes + drawn_bytes,
     )

@@ -21,7 +21,7 @@ def test_the_doctor_is_content(bench):
 
 def test_chips_come_back_as_they_were_sent(bench):
     lanes = random_lanes(40)
-    with open_link(load_config(None, bench)) as link:
+    with open_link(load_config(None, bench | {"link": "ideal"})) as link:
         heard, _ = link.carry(lanes, link.probe()[0].health.gain)
     assert residual_db(heard.lanes, lanes).max() < -20
 

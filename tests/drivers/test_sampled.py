@@ -50,6 +50,8 @@ def radio_on(wire, channel=CHANNEL, **options):
 
 
 def send(radio, frames=20):
+    """One batch."""
+    getattr(radio, "require_health", lambda: None)()
     return exchange(radio, random_pulses(frames), CHANNEL, np.random.default_rng(1))
 
 

@@ -35,6 +35,11 @@ def finished(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def finished_ideal(tmp_path_factory):
+    return host.calibrate(out=tmp_path_factory.mktemp("ideal"), link="ideal", **QUICK)
+
+
+@pytest.fixture(scope="session")
 def finished_paper(tmp_path_factory):
     return host.calibrate(out=tmp_path_factory.mktemp("paper"), method="paper", alpha=0.2, **QUICK)
 

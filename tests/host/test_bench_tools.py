@@ -39,7 +39,7 @@ def test_a_frequency_may_be_written_in_several_ways(written, tmp_path):
         ({"pluto": {"tx_gain_db": -5}}, "could damage.*attenuation_db"),
         ({"pluto": {"tx_gain_db": 0, "attenuation_db": 6}}, "Lower it to -4"),
         ({"pluto": {"frequency_hz": "1.575 GHz"}}, "allow_licensed_band"),
-        ({"pluto": {"frequency_hz": "2.48 GHz"}}, "2485.52 MHz"),
+        ({"pluto": {"frequency_hz": "2.483 GHz"}}, "2484.84 MHz"),
         ({"pluto": {"frequency_hz": "fast"}}, "should be in hertz"),
         ({"radio": "pluto", "pluto": {"sample_rate": 30.72e6}}, "at most 20 MHz"),
         ({"radio": "pluto", "pluto": {"frequency_hz": 915e6, "rx_gain_db": -3}}, "from -1 to 73"),
@@ -142,7 +142,7 @@ def test_sounding_finds_the_echoes_in_a_file_that_the_twin_takes(tmp_path):
     settings = ChannelSettings(name=str(result.file), paths=3, chip_seconds=result.chip_seconds)
     channel = Channel(settings, 2, 11)
     taps = np.abs(channel.draw(50, np.random.default_rng(0))).mean(axis=(0, 1, 2))[channel.lead :]
-    assert 20 * np.log10(taps[[3, 6]] / taps[0]) == pytest.approx([-6, -12], abs=1)
+    assert 20 * np.log10(taps[[1, 2]] / taps[0]) == pytest.approx([-6, -12], abs=1)
     with pytest.raises(InputError, match="never overwritten"):
         host.sound(result.file, **VIRTUAL)
     with pytest.raises(BenchError, match="no markers"):
@@ -160,6 +160,7 @@ def test_a_pulses_leak_into_the_chip_before_is_not_sounded_as_the_first_path(tmp
 def test_exported_samples_are_valid_sigmf_and_hold_the_frames_where_they_say(radio, tmp_path):
     small = {"npu": "native", "samples": 90, "twin_samples": 50, "alpha": 0.3, "shortlist": 2}
     gaps = {"faults": ["gap"], "fault_every": 4}
+    small |= {"link": "ideal"}
     result = host.calibrate(out=tmp_path / "run", radio=radio, keep_iq=True, virtual_pluto=gaps, **small)
     written = host.export_sigmf(result.run, tmp_path / "iq")
     recording = sigmf.fromfile(written.meta, autoscale=False)

@@ -66,11 +66,14 @@ def test_nothing_certified_is_status_3_with_infinite_thresholds(tmp_path):
         "wake": "inf",
         "decide": "inf",
         "stop": None,
+        "packet": "inf",
     }
 
 
 def test_plan_prints_frames_airtime_and_disk(tmp_path):
-    result = CliRunner().invoke(main, ["calibrate", "--plan", "--samples", "1500", "--out", str(tmp_path)])
+    result = CliRunner().invoke(
+        main, ["calibrate", "--plan", "--link", "ideal", "--samples", "1500", "--out", str(tmp_path)]
+    )
     assert "At most 3,715\n" in result.stdout and "5.6 s" in result.stdout and "45.8 MB" in result.stdout
 
 

@@ -19,10 +19,12 @@ from host.bench_file import load_config
 from host.runs.run import Run
 from testbed.errors import BenchError, InputError
 from testbed.link.air import complex_noise
+from tests.host.conftest import ONE_PROMISE
 from tests.host.nodes.serving import reserved_address, threaded_node
 
 EXAMPLE = Path(__file__).parents[2] / "examples/flowgraph.grc"
-SMALL = {"npu": "native", "samples": 300, "twin_samples": 100, "alpha": 0.25, "shortlist": 3}
+SMALL = {"npu": "native", "samples": 300, "twin_samples": 500, "alpha": 0.25, "shortlist": 3}
+SMALL |= {"promise": ONE_PROMISE}
 
 
 def free_ends():
@@ -31,7 +33,7 @@ def free_ends():
 
 
 def linked(ends, **settings):
-    return open_link(load_config(None, {"radio": "gnuradio", "gnuradio": ends | settings}))
+    return open_link(load_config(None, {"radio": "gnuradio", "link": "ideal", "gnuradio": ends | settings}))
 
 
 THROTTLE = """

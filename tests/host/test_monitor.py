@@ -27,8 +27,9 @@ def test_an_endless_watch_stops_with_status_4_soon_after_the_snr_falls(finished)
     assert not state["certified_link"] and "weakened by 15 dB" in state["link"]
 
 
-def test_adapting_returns_the_loss_to_alpha_and_still_raises_the_alarm(finished):
-    state = host.monitor(finished.run, frames=3_500, snr_drop=12, drop_after=0, adapt=True)
+def test_adapting_returns_the_loss_to_alpha_and_still_raises_the_alarm(finished_ideal):
+    """No λd answers a packet that the standalone receiver never heard, so this takes the ideal one."""
+    state = host.monitor(finished_ideal.run, frames=3_500, snr_drop=12, drop_after=0, adapt=True)
     assert state.frames == 3_500 and state.alarms > 1 and state.loss_unadapted > 0.2
     assert state.recent.loss == pytest.approx(0.1, abs=0.02)
 

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.libiio
 SMALL = {
     "npu": "native",
     "samples": 400,
-    "twin_samples": 100,
+    "twin_samples": 500,
     "alpha": 0.2,
     "shortlist": 3,
     "promise": ONE_PROMISE,

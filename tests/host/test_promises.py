@@ -94,7 +94,7 @@ def test_promises_on_request_are_certified_together(tmp_path):
         host.resume(result, gamma=3)
 
 
-@pytest.mark.parametrize(("name", "limit"), [("energy", 1.5), ("latency", "10 ms")])
+@pytest.mark.parametrize(("name", "limit"), [("energy", 4), ("latency", "10 ms")])
 def test_a_refusal_names_the_promise_and_the_nearest_limit_that_passes(tmp_path, name, limit):
     refused = host.calibrate(out=tmp_path, **QUICK | {"promise": ONE_PROMISE | {name: limit}})
     certificate, failed = refused.certificate, by_name(refused.certificate)[name]

@@ -34,8 +34,10 @@ from testbed.parts import Score
 from testbed.path import SimRadio
 from testbed.protocols import Heard
 from testbed.thresholds import Threshold
-from tests.host.conftest import QUICK, strict_json
+from tests.host import conftest
+from tests.host.conftest import strict_json
 
+QUICK = conftest.QUICK | {"link": "ideal"}  # test_standalone.py has the figure of a packet.
 FIGURES = [
     "pareto",
     "twin_against_air",
@@ -62,6 +64,11 @@ class Page(HTMLParser):
 
     def handle_data(self, text):
         self._texts += [text] * (self.lasttag != "style")
+
+
+@pytest.fixture
+def finished(finished_ideal):
+    return finished_ideal
 
 
 def table(folder, name):

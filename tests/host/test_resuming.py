@@ -81,16 +81,18 @@ def test_a_killed_run_resumes_to_the_same_certificate(
     assert before.items() <= stamps(run).items()
 
 
-def test_a_full_disk_is_named_and_the_run_resumes(finished, quick_bench):
+def test_a_full_disk_is_named_and_the_run_resumes(finished_ideal, quick_bench):
     def fill_up():
         resource.setrlimit(resource.RLIMIT_FSIZE, (2_800_000, 2_800_000))  # A whole batch is larger.
 
     run = quick_bench.with_name("run")
-    failed = run_testbed("calibrate", "--config", quick_bench, "--out", run, preexec_fn=fill_up)
+    failed = run_testbed(
+        "calibrate", "--config", quick_bench, "--link", "ideal", "--out", run, preexec_fn=fill_up
+    )
     assert failed.returncode == 1 and "Traceback" not in failed.stderr
     assert "Cannot write" in failed.stderr and f"--resume {run}" in failed.stderr
     assert not list(run.glob("batches/.*"))
-    assert timeless(host.resume(run).certificate) == timeless(finished.certificate)
+    assert timeless(host.resume(run).certificate) == timeless(finished_ideal.certificate)
 
 
 def test_two_commands_cannot_write_one_run(run):
@@ -196,14 +198,16 @@ def test_changed_inputs_are_named_and_moved_data_is_found(recordings, tmp_path):
 
 def test_data_that_moved_before_the_plan_is_remembered(recordings, tmp_path):
     root, run = shutil.copytree(recordings, tmp_path / "data"), tmp_path / "run"
-    host.calibrate(out=run, plan_only=True, data=root, npu="native")
+    host.calibrate(out=run, plan_only=True, data=root, npu="native", link="ideal")
     (run / "plan.json").unlink()
     host.resume(run, data=root.rename(tmp_path / "elsewhere"), plan_only=True)
     assert host.resume(run).certificate.certified
 
 
 def test_a_programs_samples_do_not_replace_a_runs_path(recordings, tmp_path):
-    run = host.calibrate(out=tmp_path / "run", plan_only=True, data=recordings, npu="native").run
+    run = host.calibrate(
+        out=tmp_path / "run", plan_only=True, data=recordings, npu="native", link="ideal"
+    ).run
     source = as_pairs(recordings / "Train")
     assert host.resume(run, data=source).certificate.certified and host.evaluate(run).samples == 100
 

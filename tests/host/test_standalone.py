@@ -2,17 +2,20 @@
 
 import numpy as np
 import pytest
+import sigmf
 
 import host
+from drivers.framing import down_convert
 from host.bench_file import load_config
 from host.runs.run import Run
 from testbed.errors import InputError
 from testbed.link.standalone.parts import EnvelopeDetector
+from testbed.links import Link
 from testbed.parts import StopRule
 from testbed.thresholds import Threshold
 from tests.host.conftest import QUICK
 
-STANDALONE = QUICK | {"link": "standalone", "radio": "loopback"}
+STANDALONE = QUICK | {"radio": "loopback"}
 
 
 @pytest.fixture(scope="module")
@@ -114,3 +117,17 @@ def test_a_users_stop_rule_and_coarser_detector_work_on_the_stored_packets(loope
     assert certificate.certified and certificate.thresholds.steps == 3
     assert max(own.thresholds.packet for own in certificate.tested) <= Run(looped.run).plan().packet_steps
     assert certificate.measured.energy < 7 and (tmp_path / "report.html").exists()
+
+
+@pytest.mark.parametrize("radio", ["loopback", pytest.param("virtual-pluto", marks=pytest.mark.libiio)])
+def test_exported_samples_hold_the_packets_where_they_say(radio, tmp_path):
+    small = QUICK | {"radio": radio, "samples": 90, "twin_samples": 50, "alpha": 0.3, "shortlist": 2}
+    run = Run(host.calibrate(out=tmp_path / "run", keep_iq=True, **small).run)
+    recording = sigmf.fromfile(host.export_sigmf(run.path, tmp_path / "iq").meta, autoscale=False)
+    assert recording.get_global_field("core:sample_rate") == 4e6
+    link, notes = Link.of(run.model(), run.config().link), recording.get_annotations()
+    starts = run.read_arrays("batches/000-00000.npz")["starts"]
+    for note in notes[:10]:
+        samples = recording.read_samples(note["core:sample_start"], note["core:sample_count"]) / 2048
+        trace, _ = link.wake_up.measure(link.demodulator.digitise(down_convert(samples)[None]), None)
+        assert link.wake_up.fires(trace, wake=0.641).sum() == (starts[note["neurocomm:frame"]] < 60)

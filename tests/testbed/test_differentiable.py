@@ -47,7 +47,10 @@ def new_model(**architecture):
 def awake_model(**architecture):
     model = new_model(**architecture)
     sensed = observe(
-        Digits("Test").read(np.arange(10, 14)), model.shape, LinkSettings(), np.random.default_rng(0)
+        Digits("Test").read(np.arange(10, 14)),
+        model.shape,
+        LinkSettings(name="ideal"),
+        np.random.default_rng(0),
     )
     return awakened(model, sensed)
 
@@ -152,7 +155,7 @@ def test_every_layer_of_a_deep_network_starts_neither_silent_nor_saturated():
     model.check()
     shapes = [layer.shape for layer in model.encoder.layers]
     assert shapes == [(4, 17, 17), (6, 8, 8), (40,), (24,)]
-    sensed = observe(Digits("Test").read(np.arange(10)), model.shape, LinkSettings(), rng)
+    sensed = observe(Digits("Test").read(np.arange(10)), model.shape, LinkSettings(name="ideal"), rng)
     encoded = Runner(model.encoder).trace(sensed)
     decoded = Runner(model.decoder).trace(encoded["output"].astype(np.int16) * model.decoder.input_unit)
     assert all(0.02 < spikes.mean() < 0.5 for spikes in [*encoded.values(), *decoded.values()])

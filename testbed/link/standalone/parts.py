@@ -18,7 +18,7 @@ from testbed.table import WAKE_UPS
 from testbed.thresholds import PACKET, Threshold, Thresholds
 
 CODE_UNIT = 512  # A unit pulse, in the codes of the receiver's 16-bit converters. They clip 36 dB above it.
-FALSE_ALARM_CHANCES = (1e-8, 1e-9, 1e-10, 1e-12)  # At one tick. The first is 12 false wake-ups an hour.
+FALSE_ALARM_CHANCES = (1e-8, 1e-9, 1e-10)  # At one tick. The first is 12 false wake-ups an hour.
 PACKET_SHARES = (0.1, 0.15, 0.25, 0.4, 0.6, 1.0)  # Of the longest packet.
 UNSEARCHED = -2
 
@@ -101,7 +101,7 @@ class EnvelopeDetector(PacketPart, WakeUp):
     def thresholds(self) -> list[Threshold]:
         grid = np.ceil(1e3 * share_for(np.array(FALSE_ALARM_CHANCES), self.preamble)) / 1e3
         meaning = "the receiver wakes when this share of the energy lies where its code is on"
-        return [Threshold("wake", grid, meaning, "λw", coarse=grid[::3])]
+        return [Threshold("wake", grid, meaning, "λw", coarse=grid[::2])]
 
     def measure(self, chips: np.ndarray, state: Listening | None) -> tuple[np.ndarray, Listening]:
         return detect(chips, self.preamble, self.link.wake_noise_figure_db, state)
