@@ -59,7 +59,7 @@ def seconds_per_step(steps, count):
 @click.option("--steps", default=20)
 def main(data, steps):
     torch.set_num_threads(thread_count())
-    link, settings = LinkSettings(), TrainingSettings()
+    link, settings = LinkSettings(name="paper"), TrainingSettings()
     for sizes in SIZES:
         shape = Architecture(**sizes)
         recordings = open_data(data, "Train", shape)

@@ -92,8 +92,8 @@ def _renamed(channel: dict[str, Any], name: str) -> dict[str, Any]:
 
 
 def _as_trained(model: Any) -> dict[str, Any]:
-    """What the sensor showed a model of the user's own in training."""
-    if isinstance(model, str) and model not in SHIPPED_MODELS and Path(model).is_file():
+    """What the sensor showed the model in training."""
+    if isinstance(model, str) and (model in SHIPPED_MODELS or Path(model).is_file()):
         model = load_model(model)
     if not isinstance(model, Model):
         return {}

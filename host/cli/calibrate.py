@@ -21,7 +21,9 @@ NOT_CERTIFIED = 3
 @options.npu
 @options.nodes
 @options.data
-@click.option("--model", metavar="NAME|FILE", help="nmnist (default), or a file from `testbed train`.")
+@click.option(
+    "--model", metavar="NAME|FILE", help="nmnist (default), spoken-digits, or a file from `testbed train`."
+)
 @click.option("--link", metavar="NAME", help="ideal (default), or paper.")
 @options.parts
 @options.channel

@@ -26,11 +26,6 @@ def rounded(values: torch.Tensor) -> torch.Tensor:
     return in_place_of(values, torch.floor(values.detach() + 0.5))
 
 
-def floored(values: torch.Tensor) -> torch.Tensor:
-    """Rounded down, with the gradient of the identity."""
-    return in_place_of(values, torch.floor(values.detach()))
-
-
 def in_place_of(values: torch.Tensor, actual: torch.Tensor) -> torch.Tensor:
     """`actual`, whose gradient goes straight through to `values`."""
     return _StraightThrough.apply(values, actual)

@@ -10,7 +10,7 @@ import torch
 from torch.nn.functional import avg_pool2d, conv2d
 
 from testbed.data.events import SpikeTrains
-from testbed.networks.autograd import add_active_rows, fire, floored, rounded
+from testbed.networks.autograd import add_active_rows, fire, rounded
 from testbed.networks.graph import CONSTANT, INPUT, Network, Synapses
 
 INT8 = -128, 127
@@ -74,7 +74,9 @@ class DifferentiableNetwork(torch.nn.Module):
                     assert gains is not None
                     source = source * gains[:, None]
                 drive = _drive(synapses, shape, source, weights)
-                drives.append(floored(drive) if synapses.shift > 1 else drive)
+                if synapses.shift > 1:
+                    drive.detach().floor_()  # In place, for these are the largest arrays. Gradients pass through.
+                drives.append(drive)
             output = outputs[layer.name] = fire(sum(drives[1:], drives[0]), layer, *recurrence)
         return output
 
@@ -107,6 +109,7 @@ def _drive(
     if not synapses.convolves:
         sums = maps.flatten(1) @ (weights * scale)
     else:
-        # A GPU may convolve by transforms, which miss whole numbers by a little.
-        sums = rounded(conv2d(maps, weights, None, synapses.stride, synapses.padding)) * scale
+        sums = conv2d(maps, weights, None, synapses.stride, synapses.padding)
+        sums.detach().round_()  # A GPU may convolve by transforms, which miss whole numbers by a little.
+        sums.mul_(scale)
     return sums.reshape(*source.shape[:-1], math.prod(sums.shape[1:]))

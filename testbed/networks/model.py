@@ -19,7 +19,7 @@ from testbed.networks.settings import Architecture
 from testbed.settings import Settings
 
 FORMAT = 2
-SHIPPED = {"nmnist": Path(__file__).with_name("nmnist.npz")}
+SHIPPED = {name: Path(__file__).with_name(f"{name}.npz") for name in ("nmnist", "spoken-digits")}
 MAX_FILE_BYTES = 1 << 30
 
 GAIN_UNIT = 64  # A scale factor of 1.
