@@ -143,6 +143,8 @@ def anchored(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
             settings[key] = anchor(settings[key], names)
     if isinstance(nodes := settings.get("nodes"), dict) and "keys" in nodes:
         settings["nodes"] = nodes | {"keys": anchor(nodes["keys"])}
+    if isinstance(promise := settings.get("promise"), dict) and "outliers" in promise:
+        settings["promise"] = promise | {"outliers": anchor(promise["outliers"])}
     if isinstance(training := settings.get("training"), dict) and "outliers" in training:
         names = (
             training["outliers"] if isinstance(training["outliers"], list | tuple) else [training["outliers"]]

@@ -98,7 +98,7 @@ def describe_scope(
             "void if it holds edited copies of others."
         )
     scope += training_scope(model)
-    if (seconds := plan.background.seconds) and not rows["signal"].all():
+    if (seconds := plan.background.seconds) and rows["silent"].any():
         on_air = seconds * (ON_AIR[1] - ON_AIR[0])
         frames = on_air * 1e6 / model.shape.step_us / config.link.frame_steps
         scope += (
@@ -123,7 +123,7 @@ def describe_scope(
 
 def describe_conditions(config: Config, plan: Plan, rows: Table, seconds: float) -> dict[str, str]:
     """The small print of a certificate, by subject. `seconds` run from the first frame to the last."""
-    levels, silent = np.unique(rows["level_db"]), ~rows["signal"]
+    levels, silent = np.unique(rows["level_db"]), rows["silent"]
     unit = (
         "frames"
         if plan.blocks == plan.samples
@@ -149,6 +149,13 @@ def describe_conditions(config: Config, plan: Plan, rows: Table, seconds: float)
             f"{np.count_nonzero(silent):,} frames held only the sensor's background."
             + f" The radio lost {lost:,} of them, which the promise on phantoms leaves out." * bool(lost)
             + f" The thresholds were chosen for {config.promise.events_per_hour:g} events an hour."
+        )
+    if (outliers := rows["outlier"]).any():
+        lost = np.count_nonzero(rows["lost"] & outliers)
+        conditions["Outliers"] = (
+            f"{np.count_nonzero(outliers):,} frames held outliers from {config.promise.outliers}, at the nominal level."
+            + f" The radio lost {lost:,} of them, which their promise leaves out." * bool(lost)
+            + " It covers outliers like those, in the same mix, and no other kinds."
         )
     if plan.in_bursts:
         blocks = len(np.unique(rows["block"]))

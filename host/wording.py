@@ -88,9 +88,10 @@ def describe_extremes(result: Any) -> str:
     if not result.class_loss:
         return "This certificate does not record each class's loss. `testbed report` shows it."
     worst = max(result.class_loss, key=result.class_loss.get)
+    unknown = "" if result.unknown is None else f" ({result.unknown:.1%} unknown, the others unheard)"
     return (
         f"The worst class is {worst}, missed in {result.class_loss[worst]:.1%} of its frames. "
-        f"{result.empty:.1%} of answers were empty, and {result.every_class:.1%} named every class."
+        f"{result.empty:.1%} of answers were empty{unknown}, and {result.every_class:.1%} named every class."
     )
 
 

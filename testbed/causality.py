@@ -29,7 +29,7 @@ def check_parts(
     """Refuse a part in `roles` whose result rests on later steps, on other frames or on chance."""
     indices, rng, steps = indices[:FRAMES], generator(0), link.settings.frame_steps
     rows, pipeline = schedule(data.labels[indices]), Pipeline(link, native_npu(link.model))
-    sensed = Scene(link.model.shape, link.settings).observe(data.read(indices), rows["signal"], 0, rng)[1]
+    sensed = Scene(link.model.shape, link.settings).observe(data.read(indices), ~rows["silent"], 0, rng)[1]
     setting, demodulator = link.always_on(), link.demodulator
     capture = pipeline.transmit(data, indices, rows, [setting], path, rng).capture
     chips = capture.chips

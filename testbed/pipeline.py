@@ -93,8 +93,8 @@ class Pipeline:
         longest: steps of data, as `Link.longest` gives them for the settings that will receive the frames.
         """
         trigger, modulator, steps = self.link.trigger, self.link.modulator, self.link.settings.frame_steps
-        events = data.read(indices[rows["sample"][rows["signal"]]])
-        lead_in, sensed, onsets = self._scene.observe(events, rows["signal"], trigger.lead_in, rng)
+        events = data.read(indices[rows["sample"][~rows["silent"]]])
+        lead_in, sensed, onsets = self._scene.observe(events, ~rows["silent"], trigger.lead_in, rng)
         trace, _ = trigger.measure(sensed, trigger.measure(lead_in, None)[1] if trigger.lead_in else None)
 
         sent_as = np.empty((len(sensor), len(rows)), np.int64)

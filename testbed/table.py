@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
+from testbed.data.dataset import OUTLIER
 from testbed.settings import Settings
 
 NO_SIGNAL = -1  # The `label` and `sample` of a frame that holds only background.
@@ -35,7 +36,7 @@ class Table:
     """`table[name]` is a column, [row] unless said otherwise.
 
     Fixed before sending:
-        sample, label: which sample the frame holds and its class, or `NO_SIGNAL`.
+        sample, label: which sample the frame holds and its class, or `NO_SIGNAL`. A label may be `OUTLIER`.
         level_db: the signal's level against the nominal one.
         block: equal for rows that may depend on each other.
         weight: the row's share of its recording, so that every recording counts once.
@@ -82,7 +83,7 @@ class Table:
 
     def means(self, idle_frames: float = 0.0) -> Means:
         """The averages (32) to (34), with `idle_frames` of silence to each event."""
-        wasted = idle_frames * self.mean("energy", ~self["signal"])
+        wasted = idle_frames * self.mean("energy", self["silent"])
         return Means(**{name: self.mean(name) for name in ("loss", "energy", "set_size")}, wasted=wasted)
 
     def loss_by(self, name: str, rows: np.ndarray | None = None) -> dict[int, float]:
@@ -99,13 +100,16 @@ class Table:
 
 
 DERIVED: dict[str, Callable[[Table], np.ndarray]] = {
-    "signal": lambda t: t["label"] != NO_SIGNAL,
+    "signal": lambda t: t["label"] >= 0,  # Of one of the classes.
+    "silent": lambda t: t["label"] == NO_SIGNAL,
+    "outlier": lambda t: t["label"] == OUTLIER,
     "nominal": lambda t: t["signal"] & (t["level_db"] == 0),
     "needed": lambda t: t["scores"][np.arange(len(t)), t["label"]],  # The λd that covers the true class.
     "sets": lambda t: t["scores"] <= np.asarray(t.decide)[..., None],  # Equation (20): bool [row, class].
     "loss": lambda t: ~(t["needed"] <= t.decide),
     "set_size": lambda t: np.einsum("rc->r", t["sets"], dtype=np.int64),  # Faster than `sum`.
     "empty": lambda t: t["set_size"] == 0,
+    "unknown": lambda t: t["empty"] & t["heard"],  # "None of these", as against no answer at all.
     "every_class": lambda t: t["set_size"] == t["scores"].shape[1],
     # Top-1 gives a tie to the lowest class.
     "right": lambda t: (t["scores"].argmin(axis=1) == t["label"]) & ~np.isnan(t["needed"]),

@@ -77,7 +77,7 @@ class Simulation:
 
     @cached_property
     def estimates(self) -> Estimates:
-        heard, nominal, silent = self.heard, self.rows["nominal"], ~self.rows["signal"]
+        heard, nominal, silent = self.heard, self.rows["nominal"], self.rows["silent"]
         count, frames = np.count_nonzero(nominal), self.sent.frames
 
         def energy(rows: np.ndarray) -> np.ndarray:

@@ -112,6 +112,7 @@ def describe_answers(table: Table, shape: Architecture) -> dict:
     return {
         "class_loss": {shape.class_list[label]: loss for label, loss in table.loss_by("label").items()},
         "empty": table.mean("empty"),
+        "unknown": table.mean("unknown"),
         "every_class": table.mean("every_class"),
         "wake_ups": table.wake_up_shares(),
     }

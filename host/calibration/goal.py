@@ -64,6 +64,11 @@ def require_enough(procedure: Procedure, rows: Table, candidates: int) -> None:
         if (has := promise.blocks(rows)) < (
             needs := samples_needed(promise.test(rows), promise.alpha, level(promise))
         ):
+            if promise.name == "outliers":
+                raise InputError(
+                    f"The promise that {promise.statement} takes at least {needs:,} independent outliers on air, "
+                    f"and the plan has {has:,}. Bring more, or raise outlier_limit."
+                )
             raise TooFewSamples(
                 f"The promise that {promise.statement} takes at least {needs:,} independent frames of its own, and "
                 f"the plan has {has:,}. Use more samples, or raise its limit."
@@ -74,7 +79,9 @@ def _level(config: Config) -> float:
     """The p-value that a miscoverage must reach, before there is a procedure to ask."""
     if config.method == "paper":
         return config.delta
-    reads_answer = config.promise.set_size or any(
-        own.reads_answer for own in own_losses(config.parts).values()
+    reads_answer = (
+        config.promise.set_size
+        or config.promise.outliers
+        or any(own.reads_answer for own in own_losses(config.parts).values())
     )
     return config.delta / config.shortlist / (2 if reads_answer else 1)

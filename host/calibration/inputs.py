@@ -12,6 +12,7 @@ from host.bench.opening import make_link
 from host.bench.radios import check_radio, is_physical
 from host.calibration.goal import goal_of, plan_frames, procedure_of, promised, require_enough
 from host.config import DEFAULT_SAMPLES, Config
+from host.outliers import split_outliers, with_outliers
 from host.progress import log
 from host.unseen import calibration_samples
 from host.wording import count_samples
@@ -35,6 +36,7 @@ TWIN_LEAST = 50  # and never fewer than this.
 class Inputs:
     """A request that can be carried out. `on_air` and `twin` are disjoint positions in `pool`, in random order.
 
+    Each ends with its outliers, if there are any.
     rows: the schedule of the `on_air` samples.
     """
 
@@ -92,6 +94,9 @@ def check_inputs(config: Config, track: Track, loaders: Loaders = UNCACHED) -> I
         )
     log.info(f"{counted}.")
     on_air, others = pool.split(samples, generator(config.seed, Stream.SPLIT))
+    data, pool = with_outliers(config, "Train", model, data, pool, track)
+    outliers = split_outliers(data, pool, config.seed)
+    on_air, twin = np.append(on_air, outliers[0]), np.append(others[-config.twin_samples :], outliers[1])
     try:
         rows = _planned(config, link, data.labels[pool.indices[on_air]], pool.hashes[on_air, BLOCK])
     except TooFewSamples as error:
@@ -99,9 +104,7 @@ def check_inputs(config: Config, track: Track, loaders: Loaders = UNCACHED) -> I
             f"Of {usable:,} that are usable, the twin takes {usable - samples:,}. {error} "
             "Training with a larger --hold-out leaves more."
         ) from error
-    return Inputs(
-        link, scene, data, pool, on_air, others[-config.twin_samples :], rows, is_physical(config), loaders
-    )
+    return Inputs(link, scene, data, pool, on_air, twin, rows, is_physical(config), loaders)
 
 
 def _planned(config: Config, link: Link, labels: np.ndarray, recordings: np.ndarray) -> Table:

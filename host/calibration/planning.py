@@ -19,7 +19,7 @@ from host.runs.run import FITTED, MODEL, PLAN, REQUEST, SAMPLES, SCHEDULE, Run
 from testbed.batches import Track, batch_size
 from testbed.calibration.procedures import Replay
 from testbed.candidates import paper_candidates, replay_candidates
-from testbed.data.dataset import BLOCK
+from testbed.data.dataset import BLOCK, OUTLIER
 from testbed.data.selection import used_hashes
 from testbed.data.survey import poor_fit
 from testbed.link.channel import channel_digest
@@ -47,14 +47,16 @@ def make_plan(
     model, pool, rows = inputs.link.model, inputs.pool, inputs.rows
     if remark := poor_fit(inputs.data, model.shape, config.link):
         log.info(remark)
+    known = inputs.data.labels[pool.indices] != OUTLIER
     began, for_twin = time.perf_counter(), pool.indices[inputs.twin]
     scene = share(inputs.scene, TWIN)
-    fitted = inputs.link.fit(inputs.data.read(for_twin[:FIT_SAMPLES]), scene.recorded) | dict(kept or {})
+    examples = inputs.data.read(for_twin[known[inputs.twin]][:FIT_SAMPLES])
+    fitted = inputs.link.fit(examples, scene.recorded) | dict(kept or {})
     link = inputs.link.with_fitted(fitted)
     inputs.check_own_parts(config, link)
     grid = link.grid(coarse=config.method == "paper")
     grid = replace(grid, sensor=link.grid_of([link.secure() | sensor]).sensor) if sensor else grid
-    silent = TWIN_SILENCE * int(np.count_nonzero(~rows["signal"]))
+    silent = TWIN_SILENCE * int(np.count_nonzero(rows["silent"]))
     levels = tuple(promised(config).levels())
     twin = inputs.loaders.twin(
         link, config.twin_channel, inputs.data, for_twin, config.seed, levels, silent, scene
@@ -81,8 +83,8 @@ def make_plan(
     )
     plan = Plan(
         request=run.digest(REQUEST),
-        samples=len(on_air),
-        blocks=len(np.unique(pool.hashes[inputs.on_air, BLOCK])),
+        samples=int(known[inputs.on_air].sum()),
+        blocks=len(np.unique(pool.hashes[inputs.on_air[known[inputs.on_air]], BLOCK])),
         in_bursts=inputs.in_bursts,
         batch_size=inputs.batch_size or batch_size(model, config.link),
         thresholds=[
@@ -95,7 +97,7 @@ def make_plan(
         budget=_budget(config, link, len(rows), candidates),
         data=inputs.data.description,
         background=record_of(inputs.scene),
-        twin_samples=len(inputs.twin),
+        twin_samples=int(known[inputs.twin].sum()),
         left_out={"trained_on": pool.seen, "duplicates": pool.duplicates},
         digests={name: run.digest(name) for name in (SAMPLES, SCHEDULE, FITTED, MODEL)}
         | {"model": model.digest(), "channel": channel_digest(config.channel)},

@@ -43,6 +43,8 @@ def _cause(config: Config, table: Table, failed: Outcome | None) -> str:
     if failed and not failed.name.startswith(("loss", "each_class", "class ")):
         if failed.name == "phantoms":
             return "The receiver answered frames that held no signal. Look for a busier background, or a neighbour."
+        if failed.name == "outliers":
+            return "Train the model with such outliers (`testbed train --outliers`), or raise outlier_limit or α."
         return "Raise that limit."
     losses = table.loss_by("level_db", table["signal"])
     level = 0.0 if failed and failed.name == "loss" else max(losses, key=losses.__getitem__)

@@ -8,11 +8,12 @@ import numpy as np
 from drivers.sampled import differences
 from host.calibration.planning import installed_versions
 from host.config import Config
+from host.outliers import with_outliers
 from host.progress import log
 from host.runs.records import BenchRecord, Plan
 from host.unseen import calibration_samples
 from testbed.batches import Track
-from testbed.data.dataset import FINGERPRINT, TIMING, Dataset
+from testbed.data.dataset import FINGERPRINT, OUTLIER, TIMING, Dataset
 from testbed.errors import InputError
 from testbed.link.channel import channel_digest
 from testbed.links import Link
@@ -62,10 +63,15 @@ def find_samples(
     config: Config, model: Model, planned: dict[str, np.ndarray], track: Track
 ) -> tuple[Dataset, np.ndarray]:
     """The data set as it is now, and the `planned` samples' indices in it, by their content."""
-    data, pool = calibration_samples(config, model, track)
+    data, pool = with_outliers(config, "Train", model, *calibration_samples(config, model, track), track)
     index_of = dict(zip(_contents(pool.hashes, data.labels[pool.indices]), pool.indices, strict=True))
     indices = np.array([index_of.get(own, -1) for own in _contents(planned["hashes"], planned["labels"])])
-    if len(gone := np.flatnonzero(indices < 0)):
+    if len(gone := np.flatnonzero(indices < 0)) and planned["labels"][gone[0]] == OUTLIER:
+        raise InputError(
+            f"The outliers in {config.promise.outliers} have changed since the plan: {len(gone):,} are missing or "
+            "different. Restore them, or start a new run."
+        )
+    if len(gone):
         raise InputError(
             f"The data set {config.model_dump()['data'] or 'of embedded digits'} has changed since the plan: "
             f"{len(gone):,} planned recordings are missing or different, among them number "

@@ -33,6 +33,7 @@ NOT_CERTIFIED = 3
 @click.option("--method", metavar="NAME", help="replay (default), or paper.")
 @options.alpha
 @click.option("--delta", type=float, help="The chance that the certificate is wrong. Default: 0.05.")
+@click.option("--outliers", metavar="FOLDER", help="Promise that 90% of recordings like these get no class.")
 @options.gamma
 @click.option("--samples", type=int, help="Samples on air. Default: 2,000 for replay, 6,000 for paper.")
 @options.seed
@@ -54,6 +55,9 @@ def calibrate(
             "--resume takes its bench and folder from the run. Leave out --config and --out."
         )
     from host.progress import progress_bar
+
+    if outliers := settings.pop("outliers"):
+        settings["promise"] = {"outliers": outliers}
 
     if resume is None:
         result = host.calibrate(config, out=out, track=progress_bar, **settings)

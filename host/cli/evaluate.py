@@ -12,6 +12,7 @@ from host.cli import options
 @click.option(
     "--attenuate", type=float, default=0.0, metavar="DB", help="Weaken the signal, and leave the noise."
 )
+@click.option("--outliers", metavar="FOLDER", help="Send recordings of no class too. Default: the run's.")
 @options.other_bench
 @options.as_json
 def evaluate(run: str, as_json: bool, **settings: Any) -> None:

@@ -1,14 +1,17 @@
 """`testbed evaluate`: unseen samples, with the certified thresholds applied live."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from host.bench.loaders import UNCACHED, Loaders
 from host.bench.opening import open_bench
+from host.bench_file import anchored
 from host.calibration.certifying import describe_answers, joules
 from host.calibration.goal import goal_of, plan_frames, promised
+from host.outliers import with_outliers
 from host.runs.finished import Finished
 from host.runs.records import Joules, Record
 from host.runs.run import RunLike
@@ -19,6 +22,7 @@ from testbed.calibration.goals import is_share
 from testbed.data.dataset import BLOCK
 from testbed.errors import InputError
 from testbed.live import send_live
+from testbed.table import Table
 
 MAX_ATTENUATION_DB = 100
 
@@ -37,6 +41,14 @@ class Checked(Record):
     broken: bool
 
 
+class Outliers(Record):
+    """What became of outliers that the radio did not lose: the shares with the answer `unknown`, and with none."""
+
+    samples: int
+    unknown: float
+    unanswered: float
+
+
 class Evaluation(Record):
     """Averages over unseen samples. `accuracy` is top-1, and `energy` is in receiver-on steps."""
 
@@ -48,7 +60,9 @@ class Evaluation(Record):
     accuracy: float
     class_loss: dict[str, float]
     empty: float
+    unknown: float
     every_class: float
+    outliers: Outliers | None
     promises: list[Checked]
     alpha: float
     attenuation_db: float
@@ -75,6 +89,7 @@ def evaluate(
     *,
     samples: int | None = None,
     attenuate: float = 0.0,
+    outliers: str | Path | None = None,
     track: Track = untracked,
     loaders: Loaders = UNCACHED,
     **settings: Any,
@@ -85,6 +100,7 @@ def evaluate(
     are left out. `attenuate` weakens the signal by that many dB and leaves the noise. `settings` override the bench:
     `data`, `radio`, `uri`, `rx_uri`, `npu`, `channel`, `snr`, `background`, `seed`.
     A run's own `parts` must be given again.
+    `outliers` is a folder of recordings of no class, whose `Test` part is sent too; by default the run's own.
     """
     if not abs(attenuate) <= MAX_ATTENUATION_DB:
         raise InputError(f"--attenuate must be within {MAX_ATTENUATION_DB} dB of 0, but it is {attenuate:g}.")
@@ -96,8 +112,13 @@ def evaluate(
     pool = finished.unseen_samples(config, data, link.model, samples, track)
     wanted = config.samples if samples and config.samples else pool.blocks
     drawn, _ = pool.split(wanted, generator(config.seed, Stream.EVALUATION))
-    indices, recordings = pool.indices[drawn], pool.hashes[drawn, BLOCK]
-    rows = plan_frames(config, data.labels[indices], recordings, levels=False)
+    count, recordings, known = len(drawn), len(np.unique(pool.hashes[drawn, BLOCK])), len(pool.indices)
+    folder = anchored({"promise": {"outliers": outliers or config.promise.outliers}}, Path.cwd())["promise"]
+    asked = config.model_copy(update={"promise": config.promise.model_copy(update=folder)})
+    data, pool = with_outliers(asked, "Test", link.model, data, pool, track, finished.seen())
+    drawn = np.append(drawn, np.arange(known, len(pool.indices)))
+    indices = pool.indices[drawn]
+    rows = plan_frames(config, data.labels[indices], pool.hashes[drawn, BLOCK], levels=False)
 
     # The thresholds belong to the gain that the run froze, so the same bench keeps it.
     with open_bench(config, link, finished.folder.radio(), scene=scene) as bench:
@@ -109,6 +130,7 @@ def evaluate(
     tested_level = any(abs(level + attenuate) < 0.01 for level in promised(config).levels())
     covered = finished.covers(config, radio) and tested_level and background == finished.plan.background
     kept = {promise.name for promise in certificate.promises if promise.certified and covered}
+    kept -= {"outliers"} if asked.promise != config.promise else set()
     goal = goal_of(config.model_copy(update={"alpha": certificate.alpha}), shape, rows, levels=False)
     promises = [
         Checked(
@@ -121,11 +143,12 @@ def evaluate(
     ]
     means = table.means()
     return Evaluation(
-        samples=len(indices),
-        recordings=len(np.unique(recordings)),
+        samples=count,
+        recordings=recordings,
         **means.model_dump(exclude={"wasted"}),
         accuracy=table.mean("right"),
         **describe_answers(table, shape),
+        outliers=_outliers(table),
         promises=promises,
         alpha=certificate.alpha,
         attenuation_db=attenuate,
@@ -141,3 +164,10 @@ def evaluate(
         exploration=certificate.exploration,
         above_alpha=promises[0].broken,
     )
+
+
+def _outliers(table: Table) -> Outliers | None:
+    if not (rows := table["outlier"] & ~table["lost"]).any():
+        return None
+    unknown = table.mean("unknown", rows)
+    return Outliers(samples=int(rows.sum()), unknown=unknown, unanswered=table.mean("empty", rows) - unknown)

@@ -14,8 +14,10 @@ from host.runs.iq import read_raw
 from host.runs.records import Record
 from host.runs.run import BATCHES, SAMPLES, Run
 from host.scope import describe_link
+from testbed.data.dataset import OUTLIER
 from testbed.errors import InputError
 from testbed.link.signals import RawBurst
+from testbed.table import NO_SIGNAL
 
 EXTENSION = {"name": "neurocomm", "version": "1.0.0", "optional": True}
 SUFFIXES = ".sigmf-meta", ".sigmf-data"
@@ -81,7 +83,8 @@ def export_sigmf(run: str | Path, out: str | Path) -> SigmfExport:
 def _bursts(run: Run, batches: list[str]) -> Iterator[tuple[RawBurst, list[dict[str, Any]]]]:
     """Each burst, with what is known of each of its frames."""
     size, recordings, rows = run.plan().batch_size, run.read_arrays(SAMPLES), run.schedule()
-    classes = run.model().shape.class_list
+    labels = {label: f"class {name}" for label, name in enumerate(run.model().shape.class_list)}
+    labels |= {NO_SIGNAL: "no signal", OUTLIER: "outlier"}
     for name in batches:
         round_number, batch = map(int, Path(name).stem.split("-"))
         stored = run.read_arrays(name)
@@ -90,12 +93,12 @@ def _bursts(run: Run, batches: list[str]) -> Iterator[tuple[RawBurst, list[dict[
             sent[stored["frames"]] = np.arange(stored["frames"].shape[1])
         tags = [
             {
-                "core:label": f"class {classes[rows['label'][row]]}" if rows["signal"][row] else "no signal",
+                "core:label": labels[rows["label"][row]],
                 "neurocomm:round": round_number,
                 "neurocomm:batch": batch,
                 "neurocomm:frame": frame,
                 "neurocomm:recording": int(recordings["numbers"][rows["sample"][row]])
-                if rows["signal"][row]
+                if not rows["silent"][row]
                 else -1,
                 "neurocomm:level_db": float(rows["level_db"][row]),
                 "neurocomm:lost": bool(stored["lost"][frame]),

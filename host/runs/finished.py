@@ -98,16 +98,18 @@ class Finished:
             and all(getattr(config, key) == getattr(self.config, key) for key in keys)
         )
 
+    def seen(self) -> np.ndarray:
+        """uint64: the hashes of all that the run used, on air or in the twin."""
+        used = self.folder.read_arrays(SAMPLES)
+        return np.append(used_hashes(used["hashes"]), used["twin_fingerprints"])
+
     def unseen_samples(
         self, config: Config, data: Dataset, model: Model, wanted: int | None, track: Track
     ) -> Pool:
         """All samples of `data` that neither the model nor the run has seen."""
-        used = self.folder.read_arrays(SAMPLES)
         pool = unseen(
             data,
-            np.concatenate(
-                [seen_by(model, config, data, track), used_hashes(used["hashes"]), used["twin_fingerprints"]]
-            ),
+            np.concatenate([seen_by(model, config, data, track), self.seen()]),
             track,
         )
         counted = (

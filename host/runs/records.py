@@ -125,6 +125,7 @@ class Certificate(Record):
     classes: int
     class_loss: dict[str, float] = {}
     empty: float | None = None
+    unknown: float | None = None
     every_class: float | None = None
     samples: int
     blocks: int

@@ -127,6 +127,7 @@ def summarise_evaluation(result: "Evaluation") -> str:
         ("Measured", f"{describe_answers(result.loss, result.set_size)} {describe_extremes(result)}"),
         ("Promise", verdict + f" {EXPLORATION}" * result.exploration),
         *(_promise_rows(result.promises, words, "") if result.certified else []),
+        *_outlier_rows(result),
         ("Top-1", f"{result.accuracy:.1%}"),
         ("Energy", describe_energy(result.energy, result.always_on_energy, result.joules)),
         ("Wake-ups", describe_wake_ups(result.wake_ups)),
@@ -180,6 +181,13 @@ def summarise_dry_run(result: "DryRun") -> str:
         ("Loihi 2", f"{'Fits, by estimate' if fit.fits else 'DOES NOT FIT'}: {fit.describe()}."),
     ]
     return titled_rows(*rows, *[("Raster", str(result.raster))] * bool(result.raster))
+
+
+def _outlier_rows(result: "Evaluation") -> list[tuple[str, str]]:
+    if not (own := result.outliers):
+        return []
+    shares = f"{own.unknown:.1%} were unknown and {own.unanswered:.1%} got no answer"
+    return [("Outliers", f"Of {own.samples:,}, {shares}. The others were answered with a class.")]
 
 
 def _promise_rows(

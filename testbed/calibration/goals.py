@@ -23,7 +23,7 @@ MARGIN_DB, PHANTOMS = 3.0, 0.01
 MAX_LEVELS, MAX_SILENT_FRAMES = 12, 1_000_000
 
 # The first words of promises on a share of frames, which hold at every level.
-SHARES = "loss", "each_class", "class", "phantoms"
+SHARES = "loss", "each_class", "class", "phantoms", "outliers"
 
 Share = Annotated[StrictFloat, Field(gt=0, lt=1)]
 Decibels = Annotated[float, Field(ge=-60, le=60)]
@@ -45,6 +45,10 @@ class PromiseSettings(Settings):
     phantoms: Share | Literal[False] | None = Field(
         None, description="Answers to frames with no signal; 0.01"
     )
+    outliers: str | None = Field(
+        None, min_length=1, description="A folder of recordings that are of no class"
+    )
+    outlier_limit: Share = Field(0.1, description="The share of those that may be answered with a class")
     latency: str | None = Field(None, description='From the onset to the answer, such as "150 ms"')
     latency_share: Share = Field(0.95, description="The share of answers that must meet it")
     energy: float | None = Field(None, gt=0, description="Mean receiver-on steps")
@@ -64,6 +68,8 @@ class PromiseSettings(Settings):
             raise ValueError("give only one of margin_db, levels_db and distances_m")
         if len({own is None for own in (self.distances_m, self.reference_m, self.path_loss_exponent)}) > 1:
             raise ValueError("distances_m, reference_m and path_loss_exponent go together")
+        if not self.outliers and self.outlier_limit != type(self).model_fields["outlier_limit"].default:
+            raise ValueError("outlier_limit needs a folder of outliers")
         if len(self.levels()) > MAX_LEVELS or max(map(abs, self.levels())) > 60:
             raise ValueError(f"give at most {MAX_LEVELS} levels, each within 60 dB of the nominal one")
         return self
@@ -125,12 +131,25 @@ def list_promises(
         statement = f"at most {percent(alpha)} of answers miss the true class{where}"
         promises.append(Promise(f"loss{where}", statement, alpha, _rows(level_db)))
     promises += _class_promises(asked, alpha, shape.class_list, rows, level)
+    found: Column = lambda table: ~table["lost"]  # noqa: E731
     if limit := asked.phantom_limit():
         statement = f"at most {percent(limit)} of frames with no signal get an answer"
-        silence: Column = lambda table: ~table["signal"]  # noqa: E731
-        found: Column = lambda table: ~table["lost"]  # noqa: E731
         promises.append(
-            Promise("phantoms", statement, limit, silence, itemgetter("heard"), found, decide="unread")
+            Promise(
+                "phantoms",
+                statement,
+                limit,
+                itemgetter("silent"),
+                itemgetter("heard"),
+                found,
+                decide="unread",
+            )
+        )
+    if asked.outliers:
+        limit, named = asked.outlier_limit, lambda table: ~table["empty"]
+        statement = f"at most {percent(limit)} of outliers are answered with a class"
+        promises.append(
+            Promise("outliers", statement, limit, itemgetter("outlier"), named, found, decide="raises")
         )
     return (
         *promises,

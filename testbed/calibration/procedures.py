@@ -116,7 +116,8 @@ class Replay(Procedure):
     δ is split over the candidates, and not over the promises: a wrong verdict needs the test of a broken
     promise to pass, whichever that is.
 
-    grid: values of λd. A promise that a higher λd may break is tested only on these, with δ split over them too.
+    grid: values of λd. A promise to which λd may do anything is tested only on these, with δ split over them too.
+        One that λd only raises needs no grid: if it passes where it is broken, it passes at the lowest such λd too.
     margin: how far λd is put above the score that sets it.
     digits: where given, λd is rounded up to a short decimal that gives the same answers.
     """
@@ -135,7 +136,7 @@ class Replay(Procedure):
             yield self._verdict(setting, kept or (tables or [table.at(math.inf)])[0], passed=kept is not None)
 
     def level(self, promise: Promise, candidates: int) -> float:
-        if not self._is_on_grid():
+        if all(own.decide in ("lowers", "unread") for own in self.goal.tested):
             return self.goal.delta / candidates
         # A λd can then be too low for one promise or too high for another, and each way gets half.
         return self.goal.delta / candidates / 2 / (len(self.grid) if promise.decide == "anything" else 1)

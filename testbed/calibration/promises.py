@@ -26,7 +26,7 @@ class Promise:
     rows: bool [row], from the columns that are fixed before sending.
     given: narrows those rows by what was measured.
     binary: whether every value is 0 or 1.
-    decide: whether a higher λd only `lowers` the values, leaves them `unread`, or may do `anything`.
+    decide: whether a higher λd only `lowers` or only `raises` the values, leaves them `unread`, or may do `anything`.
     samples_needed: if the data is too small to test it, how many would do. Then only the twin heeds it.
     by_hoeffding: use the paper's test (35), and not the sharpest that is valid.
     """
@@ -39,7 +39,7 @@ class Promise:
     given: Column | None = None
     most: float = 1.0
     binary: bool = True
-    decide: Literal["lowers", "unread", "anything"] = "lowers"
+    decide: Literal["lowers", "raises", "unread", "anything"] = "lowers"
     samples_needed: int | None = None
     by_hoeffding: bool = False
 

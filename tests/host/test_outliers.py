@@ -1,13 +1,25 @@
+import shutil
+
 import numpy as np
 import pytest
 
 import host
+from host.terminal.summaries import summarise_certificate, summarise_evaluation
+from testbed.calibration.goals import PromiseSettings, list_promises
+from testbed.calibration.procedures import Goal, Replay
+from testbed.data.dataset import OUTLIER
 from testbed.data.digits import Digits
 from testbed.data.shapes import moving_shapes
 from testbed.errors import InputError
 from testbed.networks.model import load_model
 from testbed.networks.outliers import jumbles
 from testbed.networks.settings import Architecture
+from testbed.schedule import schedule
+from testbed.settings import LinkSettings
+from testbed.table import Table
+from testbed.thresholds import Thresholds
+from tests.host.conftest import ONE_PROMISE, QUICK
+from tests.recordings import write_part
 
 
 def write_shapes(folder, count, seed=0):
@@ -60,3 +72,65 @@ def test_a_model_remembers_the_outliers_that_it_was_trained_on(tmp_path):
     assert 25 < len(load_model(trained.model).trained_on) - trained.samples < 40
     with pytest.raises(InputError, match="shapez does not exist"):
         host.train(tmp_path / "other.npz", recordings=(1, 60), training={"outliers": "shapez"})
+
+
+def test_outliers_are_spread_among_the_frames_and_sent_at_the_nominal_level_only():
+    labels = np.append(np.zeros(400, int), np.full(50, OUTLIER))
+    rows = schedule(labels, None, (0.0, -3.0), silent=20, fewest_bursts=60)
+    assert sorted(rows["sample"][rows["outlier"]]) == list(range(400, 450))
+    assert not rows["level_db"][rows["outlier"]].any() and rows["silent"].sum() == 20
+    assert len(np.unique(rows["block"][rows["outlier"]])) == 50
+
+
+@pytest.mark.parametrize(("answered", "passes"), [(0.105, range(16)), (0.03, range(270, 301))])
+def test_a_decide_that_is_high_enough_for_the_loss_must_still_turn_outliers_away(answered, passes):
+    """Only a λd of 0.9 or more keeps the loss within 0.1, and at 0.9 this share of the outliers is `answered`."""
+    rng, rows = np.random.default_rng(0), schedule(np.repeat([0, OUTLIER], 500))
+    asked = PromiseSettings(**ONE_PROMISE, outliers="others")
+    promises = list_promises(asked, 0.1, Architecture(classes=2), LinkSettings(), rows, 0.025, {})
+    procedure, passed = Replay(Goal(promises, delta=0.05, gamma=1)), 0
+    for _ in range(300):
+        scores = np.full((1_000, 2), 99.0)
+        scores[:, 0] = rng.random(1_000) * np.where(rows["outlier"], 0.9 / answered, 1)
+        table = Table(
+            rows.columns | {"scores": scores, "energy": np.ones(1_000), "lost": np.zeros(1_000, bool)}
+        )
+        passed += next(procedure.test([Thresholds(decide=np.inf)], lambda *_, table=table: [table])).passed
+    assert passed in passes and procedure.level(promises[0], 1) == 0.025
+
+
+def test_a_folder_of_outliers_is_promised_resumed_and_evaluated(tmp_path):
+    folder = write_shapes(tmp_path / "others", 250)
+    shutil.copy(folder / "0.npy", folder / "1000.npy")
+    settings = QUICK | {"alpha": 0.3, "promise": ONE_PROMISE | {"outliers": folder, "outlier_limit": 0.9}}
+    planned = host.calibrate(out=tmp_path / "run", plan_only=True, **settings)
+    assert planned.plan.samples == QUICK["samples"]
+    folder.rename(tmp_path / "aside")
+    write_shapes(folder, 30, seed=1)
+    with pytest.raises(InputError, match=r"outliers in .* have changed"):
+        host.resume(planned.run)
+    shutil.rmtree(folder)
+    (tmp_path / "aside").rename(folder)
+
+    result = host.resume(planned.run)
+    promise = result.certificate.promises[-1]
+    assert (promise.name, promise.certified) == ("outliers", True) and promise.measured < 0.9
+    assert 0 < result.certificate.unknown <= result.certificate.empty <= result.certificate.measured.loss
+    assert "frames held outliers" in summarise_certificate(result)
+
+    checked = host.evaluate(result, samples=100)
+    assert checked.samples == 100 and 30 < checked.outliers.samples < 70 and checked.promises[-1].certified
+    assert checked.promises[-1].measured == pytest.approx(
+        1 - checked.outliers.unknown - checked.outliers.unanswered
+    )
+    assert "were unknown" in summarise_evaluation(checked)
+    other = host.evaluate(result, samples=100, outliers=write_shapes(tmp_path / "new", 40, seed=2))
+    assert other.promises[0].certified and not other.promises[-1].certified
+    with pytest.raises(InputError, match="independent outliers on air"):
+        host.calibrate(out=tmp_path / "few", **QUICK | {"promise": {"outliers": tmp_path / "new"}})
+
+
+def test_outliers_that_look_like_the_classes_cannot_be_certified(tmp_path):
+    folder = write_part(tmp_path / "digits", "Train", 120, source="Test")
+    result = host.calibrate(out=tmp_path / "run", **QUICK | {"promise": ONE_PROMISE | {"outliers": folder}})
+    assert not result.certificate.certified and "train --outliers" in result.certificate.refusal
