@@ -168,6 +168,7 @@ def test_changed_inputs_are_named_and_moved_data_is_found(recordings, tmp_path):
     model.write_bytes(load_model("nmnist").to_bytes())
     np.savez(channel, a=np.ones((1, 1)), tau=np.zeros((1, 1)))
     run, settings = tmp_path / "run", {"data": root, "model": model, "channel": channel, "npu": "native"}
+    settings |= {"link": "ideal"}
     host.calibrate(out=run, plan_only=True, **settings)
 
     def refused(path, content, message):
