@@ -4,6 +4,7 @@ import functools
 import itertools
 import math
 from dataclasses import replace
+from statistics import median_low
 
 import numpy as np
 from scipy.special import bdtrik
@@ -14,7 +15,7 @@ from testbed.calibration.pareto import NEAR_ALPHA, pareto_front, shortlist
 from testbed.calibration.procedures import Replay, is_informative
 from testbed.calibration.promises import Promise
 from testbed.table import Table
-from testbed.thresholds import Thresholds
+from testbed.thresholds import PACKET, Thresholds
 from testbed.twin import Estimates, Simulation, Twin
 
 # The twin may be wrong, so half of the settings are those it would choose at these other SNRs, in dB.
@@ -62,6 +63,10 @@ def replay_candidates(
     for offset in itertools.islice(itertools.cycle(SNR_OFFSETS), count):
         near = next(nearness[offset])
         rankings.append(hedged(offset, near) if offset else forecast.costs(simulation, near, sensor))
+    # The longest packet among them is what goes on air, so none is much longer than it need be.
+    lengths = np.array([own.get(PACKET, 0) for own in narrow.decision])
+    too_long = np.tile(lengths > max(lengths[place[2]], median_low(lengths)), len(narrow.receiver))
+    rankings = [np.where(too_long, np.inf, costs) for costs in rankings]
     chosen = shortlist(rankings, lambda costs: forecast.best(costs, first))
     return [narrow.setting(np.unravel_index(index, narrow.shape)) for index in chosen]
 

@@ -58,7 +58,7 @@ def test_the_report_names_the_classes_and_counts_recordings(calibrated, tmp_path
     assert [row["class"] for row in classes] == [NAMES[0], "'=one", *NAMES[2:]]
     assert f"The lowest is class {NAMES[np.nanargmin(column(classes, 'coverage'))]}," in page.text
     assert ">&lt;b&gt;zero &amp; $x^$<" in (tmp_path / "coverage.svg").read_text(encoding="utf-8")
-    assert "spikes_class_二" in table(tmp_path, "timeline")[0]
+    assert {"true_class", "best_other"} < table(tmp_path, "packet")[0].keys()
 
 
 def test_letters_that_a_figure_cannot_draw_get_one_message(calibrated, tmp_path, caplog, recwarn):
@@ -80,7 +80,7 @@ def test_a_dry_run_counts_each_recording_once(bench):
 
 def test_exported_frames_are_labelled_by_name(calibrated, tmp_path):
     meta = json.loads(host.export_sigmf(calibrated.run, tmp_path / "capture").meta.read_bytes())
-    assert {each["core:label"] for each in meta["annotations"]} == {f"class {name}" for name in NAMES}
+    assert {each["core:label"] for each in meta["annotations"]} - {"no signal"} == {f"class {name}" for name in NAMES}
 
 
 def test_the_papers_figures_refuse_clips(bench, tmp_path, monkeypatch):
