@@ -52,7 +52,7 @@ def main(graph, data, samples, npus):
     from tests.nir_reference import NirReference  # Not before, so that torch is not counted in the memory.
 
     shape, rng, reference = models["10"].shape, np.random.default_rng(0), NirReference(nir.read(graph))
-    test, link = open_data(data, "Test", shape), LinkSettings(frame_steps=STEPS)
+    test, link = open_data(data, "Test", shape), LinkSettings(frame_steps=STEPS, background_adds=False)
     indices, right = rng.permutation(len(test.labels))[:samples], np.zeros(3)
     for batch in np.split(indices, range(AT_ONCE, len(indices), AT_ONCE)):
         sensed = observe(test.read(batch), shape, link, rng)

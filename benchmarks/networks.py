@@ -47,7 +47,7 @@ def tuned(input_shape: tuple, sensed: SpikeTrains, decay: int, layers: list) -> 
 
 def cnn() -> tuple[Network, SpikeTrains]:
     """The shape and firing rates of the NIR project's N-MNIST network, on 40 steps of digits."""
-    shape, link = load_model("nmnist").shape, LinkSettings(frame_steps=40)
+    shape, link = load_model("nmnist").shape, LinkSettings(frame_steps=40, background_adds=False)
     sensed = observe(Digits("Test").read(np.arange(FRAMES)), shape, link, RNG)
     return tuned(shape.input_shape, sensed, 0, [
         ("1", 0.016, Synapses(INPUT, weights(16, 2, 5, 5), stride=(2, 2), padding=(1, 1))),

@@ -201,7 +201,7 @@ def _compare(
             f"There are too few {data.description} to try the network on. Bring more, or omit --data."
         )
     steps, runner = config.link.signal_steps, Runner(whole)
-    signal_only = config.link.model_copy(update={"frame_steps": steps})
+    signal_only = config.link.model_copy(update={"frame_steps": steps, "background_adds": False})
     batches, right, active = np.array_split(indices, math.ceil(len(indices) / AT_ONCE)), np.zeros(2), 0
     for batch in track(batches, len(batches), "Comparing the precisions"):
         sensed = observe(data.read(batch), shape, signal_only, rng)

@@ -148,7 +148,9 @@ def test_the_shared_cnn_keeps_its_accuracy_once_quantised(make, split):
     model, rng = load_model(make(path, split=split).model), np.random.default_rng(0)
     data = open_data(str(real_nmnist()), "Test", model.shape)
     indices = rng.permutation(len(data.labels))[:300]
-    sensed = observe(data.read(indices), model.shape, LinkSettings(frame_steps=40), rng)
+    sensed = observe(
+        data.read(indices), model.shape, LinkSettings(frame_steps=40, background_adds=False), rng
+    )
     expected = NirReference(nir.read(path)).run(sensed.dense(model.shape.inputs))["output"]
     engine = Engine(model)
     given = engine.decode(engine.encode(sensed).astype(np.int16), np.zeros((len(indices), 0), np.int16))

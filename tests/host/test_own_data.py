@@ -80,7 +80,9 @@ def test_a_dry_run_counts_each_recording_once(bench):
 
 def test_exported_frames_are_labelled_by_name(calibrated, tmp_path):
     meta = json.loads(host.export_sigmf(calibrated.run, tmp_path / "capture").meta.read_bytes())
-    assert {each["core:label"] for each in meta["annotations"]} - {"no signal"} == {f"class {name}" for name in NAMES}
+    assert {each["core:label"] for each in meta["annotations"]} - {"no signal"} == {
+        f"class {name}" for name in NAMES
+    }
 
 
 def test_the_papers_figures_refuse_clips(bench, tmp_path, monkeypatch):
