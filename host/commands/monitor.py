@@ -1,5 +1,6 @@
 """`testbed monitor`: labelled frames with the certified thresholds, until the link is seen to drift."""
 
+import math
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
@@ -79,6 +80,11 @@ def monitor(
     link, thresholds = finished.link(config), certificate.thresholds
     scene, background = finished.scene(config, link)
     same_background = background == finished.plan.background
+    if link.demodulator.answers_asleep and thresholds["decide"] >= math.log(link.model.shape.classes):
+        log.warning(
+            "At this λd a frame that was never heard is answered with every class, which is no loss. So a failing "
+            "link may raise no alarm: watch the size of the answers, or use the standalone link."
+        )
     data = open_data(config.data, "Test", link.model.shape, config.reading, track)
     pool = finished.unseen_samples(config, data, link.model, None, track)
     watch = Watch(thresholds["decide"], certificate.alpha, certificate.delta, adapt)
