@@ -146,17 +146,12 @@ def anchored(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
     if isinstance(promise := settings.get("promise"), dict) and "outliers" in promise:
         settings["promise"] = promise | {"outliers": anchor(promise["outliers"])}
     if isinstance(training := settings.get("training"), dict) and "outliers" in training:
-        names = (
-            training["outliers"] if isinstance(training["outliers"], list | tuple) else [training["outliers"]]
-        )
-        settings["training"] = training | {"outliers": [anchor(name, GENERATED) for name in names]}
+        outliers = [anchor(name, GENERATED) for name in _listed(training["outliers"])]
+        settings["training"] = training | {"outliers": outliers}
     if "background" in settings:
         settings["background"] = table = _background_table(settings["background"])
-        if isinstance(table, dict) and isinstance(
-            given := table.get("recordings"), str | Path | list | tuple
-        ):
-            paths = given if isinstance(given, list | tuple) else [given]
-            settings["background"] = table | {"recordings": [anchor(path) for path in paths]}
+        if isinstance(table, dict) and "recordings" in table:
+            settings["background"] = table | {"recordings": list(map(anchor, _listed(table["recordings"])))}
     for key in settings.keys() & NAMED_TABLES:
         settings[key] = table = (
             {"name": settings[key]} if isinstance(settings[key], str | Path) else settings[key]
@@ -164,6 +159,10 @@ def anchored(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
         if key in CHANNEL_TABLES and isinstance(table, dict) and "name" in table:
             settings[key] = table | {"name": anchor(table["name"], CHANNEL_NAMES)}
     return settings
+
+
+def _listed(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, list | tuple) else [given]
 
 
 def _background_table(given: Any) -> Any:

@@ -15,6 +15,7 @@ from testbed.data.layouts.folders import MissingPart, part_at
 from testbed.data.leakage import training_record
 from testbed.data.selection import unseen, used_hashes
 from testbed.data.settings import Task
+from testbed.data.subjects import SUBJECTS_KEY
 from testbed.errors import InputError
 from testbed.link.hopping import design_hops
 from testbed.networks.graph import Network
@@ -124,7 +125,10 @@ def _training_set(
         if len(pool.indices):
             hashes.append(used_hashes(pool.hashes))
             own = {"data": data.description, "samples": len(pool.indices)}
-            record = record or own | training_record(data, pool.indices, shape)
+            # A record is of one part, so with two it does not list everyone.
+            record = (
+                record | {SUBJECTS_KEY: None} if record else own | training_record(data, pool.indices, shape)
+            )
         if data.has_parts:
             break
     if not hashes:

@@ -6,7 +6,7 @@ import numpy as np
 
 from host.background import ON_AIR
 from host.config import Config
-from host.runs.records import Background, Plan
+from host.runs.records import Background, People, Plan
 from host.unseen import training_scope
 from host.wording import EXPLORATION, count_samples, some_of
 from testbed.link.channel import NAMES
@@ -63,6 +63,21 @@ def describe_background(background: Background, link: LinkSettings) -> str:
     return text
 
 
+def describe_people(people: People | None) -> str:
+    """Sentences to append, where it is known who the samples were of."""
+    if people is None:
+        return ""
+    sent = f"{people.count:,} {'person' if people.count == 1 else 'people'}"
+    return {
+        "new": f" It is for new people, found as these {sent} were, none of whom the model or the twin had met.",
+        "similar": (
+            f" Each of their {sent} counted once, and the twin had others. The model may have been trained on the "
+            "same people, so it is not a promise about people who are new to it."
+        ),
+        "these": f" It is for new recordings of the same {sent}, in this mix, and says nothing of anyone else.",
+    }[people.covers]
+
+
 def describe_scope(
     config: Config,
     radio: dict[str, Any],
@@ -88,6 +103,9 @@ def describe_scope(
         f"{describe_link(config.channel, radio)} The promise covers {channels}, with this model and these link "
         f"settings, for independent samples like the {sent} that were sent."
     )
+    scope += describe_people(plan.people)
+    if plan.people and plan.people.are_blocks and config.promise.outliers:
+        scope += " Outliers were counted by recording, so that promise is only for whoever made them."
     labels = set(rows["label"].tolist())
     if absent := [name for label, name in enumerate(model.shape.class_list) if label not in labels]:
         scope += f" No sample of class {some_of(absent)} was sent, so it does not cover data that has any."
@@ -129,14 +147,17 @@ def describe_conditions(config: Config, plan: Plan, rows: Table, seconds: float)
         if plan.blocks == plan.samples
         else "recordings, each counted once by the mean over its clips"
     )
+    if plan.people and plan.people.are_blocks:
+        unit = "people, each counted once by the mean over their samples"
     listed = ", ".join(f"{level:+.3g}" if level else "0" for level in levels)
     weakest = rows["signal"] & (rows["level_db"] == levels[0])
     there = (
         f"At the weakest, answers held {rows.mean('set_size', weakest):.2f} classes and took "
         f"{rows.mean('energy', weakest):.1f} steps."
     )
+    person = " or person" * bool(plan.people)
     conditions = {
-        "Averages": f"Each promise holds on average over {unit}, and not for each channel.",
+        "Averages": f"Each promise holds on average over {unit}, and not for each channel{person}.",
         "Levels": f"Tested at {listed} dB from the nominal level, and not between. {there}"
         if len(levels) > 1
         else "Tested at the nominal level only. A signal 1 dB weaker can break the promise.",

@@ -38,6 +38,12 @@ def promise(certificate: Certificate) -> str:
         if certificate.blocks == certificate.samples
         else "a recording's clips, on average over recordings"
     )
+    if people := certificate.people:
+        where = (
+            f"a person's frames, on average over {'new ' * (people.covers == 'new')}people"
+            if people.are_blocks
+            else f"{where}, for the people who were recorded"
+        )
     text = f"The true class is in the answer in at least {share} of {where}, with {confidence} confidence."
     if others := sum(own.certified for own in certificate.promises) - 1:
         text += f" The same confidence covers {others} more promise{'s' * (others > 1)}, all at once."
@@ -93,6 +99,12 @@ def describe_extremes(result: Any) -> str:
         f"The worst class is {worst}, missed in {result.class_loss[worst]:.1%} of its frames. "
         f"{result.empty:.1%} of answers were empty{unknown}, and {result.every_class:.1%} named every class."
     )
+
+
+def describe_subjects(losses: Mapping[str, float], most: int = 24) -> str:
+    """Each person's loss, the worst first."""
+    worst = sorted(losses, key=losses.__getitem__, reverse=True)
+    return f"Each one's loss: {some_of([f'{name} {losses[name]:.1%}' for name in worst], most)}."
 
 
 def describe_energy(energy: float, always_on: int, joules: Joules | None, wasted: float = 0.0) -> str:

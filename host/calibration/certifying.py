@@ -9,6 +9,7 @@ import numpy as np
 
 from host.calibration.goal import goal_of, procedure_of, require_enough
 from host.calibration.inputs import Inputs
+from host.calibration.people import subject_loss
 from host.calibration.refusals import explain_refusal
 from host.calibration.sending import Sender
 from host.config import Config
@@ -76,11 +77,15 @@ def certify_plan(
         thresholds=verdicts[shown].thresholds if certified else plan.secure,
         measured=measured,
         promises=promises,
-        refusal=None if certified else explain_refusal(config, verdicts, table, promises, shape.classes),
+        refusal=None
+        if certified
+        else explain_refusal(config, verdicts, table, promises, shape.classes, plan.people),
         classes=shape.classes,
         **describe_answers(table, shape),
         samples=plan.samples,
-        blocks=plan.blocks,
+        blocks=plan.people.count if plan.people and plan.people.are_blocks else plan.blocks,
+        people=plan.people,
+        subject_loss=subject_loss(table, run.subjects()),
         frames_on_air=sum(map(len, lost)) + discarded,
         radio=config.radio,
         npu=bench.npu,

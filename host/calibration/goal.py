@@ -25,18 +25,23 @@ def promised(config: Config, levels: bool = True) -> PromiseSettings:
     """Without `levels`, only what is promised of the nominal level."""
     if config.method == "replay":
         return config.promise if levels else config.promise.nominal_only()
-    if config.promise not in (PromiseSettings(), SINGLE) or own_losses(config.parts):
+    asked = config.promise.model_copy(update={"people": None})
+    if asked not in (PromiseSettings(), SINGLE) or own_losses(config.parts):
         raise InputError(
             "--method paper makes the paper's one promise, α. Use replay, or leave out [promise]."
         )
     return SINGLE
 
 
+def fewest_blocks(config: Config) -> int:
+    """With fewer blocks of several frames, not even a loss of 0 could pass."""
+    return samples_needed(hoeffding if config.method == "paper" else betting, config.alpha, _level(config))
+
+
 def plan_frames(config: Config, labels: np.ndarray, recordings: np.ndarray, levels: bool = True) -> Table:
     """The schedule of these samples."""
     asked, level = promised(config, levels), _level(config)
-    fewest = samples_needed(hoeffding if config.method == "paper" else betting, config.alpha, level)
-    bursts = BURST_MARGIN * fewest if is_physical(config) else None
+    bursts = BURST_MARGIN * fewest_blocks(config) if is_physical(config) else None
     return schedule(labels, recordings, list(asked.levels()), asked.silent_frames(level), bursts)
 
 

@@ -11,9 +11,11 @@ from host.bench.npus import check_npu
 from host.bench.opening import make_link
 from host.bench.radios import check_radio, is_physical
 from host.calibration.goal import goal_of, plan_frames, procedure_of, promised, require_enough
+from host.calibration.people import TWIN_LEAST, TWIN_SHARE, Split, split_by_subject, these_people
 from host.config import DEFAULT_SAMPLES, Config
 from host.outliers import split_outliers, with_outliers
 from host.progress import log
+from host.runs.records import People
 from host.unseen import calibration_samples
 from host.wording import count_samples
 from testbed.batches import Stream, Track, generator
@@ -27,9 +29,6 @@ from testbed.links import ROLES, Link
 from testbed.networks.model import Model
 from testbed.path import RadioPath
 from testbed.table import Table
-
-TWIN_SHARE = 4  # Unless --samples says otherwise, the twin gets at least one sample in four,
-TWIN_LEAST = 50  # and never fewer than this.
 
 
 @dataclass(frozen=True)
@@ -46,6 +45,7 @@ class Inputs:
     pool: Pool
     on_air: np.ndarray
     twin: np.ndarray
+    people: People | None
     rows: Table
     in_bursts: bool
     loaders: Loaders
@@ -76,11 +76,29 @@ def check_inputs(config: Config, track: Track, loaders: Loaders = UNCACHED) -> I
     scene = open_scene(config, link)
 
     data, pool = calibration_samples(config, model, track, loaders.data)
-    usable = pool.blocks
     counted = (
-        f"{count_samples(len(pool.indices), usable, data.description)} are usable, leaving out {pool.seen:,} "
+        f"{count_samples(len(pool.indices), pool.blocks, data.description)} are usable, leaving out {pool.seen:,} "
         f"that the model was trained on and {pool.duplicates:,} duplicates"
     )
+    split = split_by_subject(config, model, data, pool) or _split_by_recording(config, data, pool, counted)
+    log.info(f"{counted}.")
+    shared = f"Of {pool.blocks:,} that are usable, the twin takes {len(np.unique(pool.hashes[split.twin, BLOCK])):,}."
+    data, pool = with_outliers(config, "Train", model, data, pool, track)
+    outliers = split_outliers(data, pool, config.seed)
+    on_air, twin = (
+        np.append(split.on_air, outliers[0]),
+        np.append(split.twin[-config.twin_samples :], outliers[1]),
+    )
+    blocks = np.append(split.blocks, pool.hashes[outliers[0], BLOCK])
+    try:
+        rows = _planned(config, link, data.labels[pool.indices[on_air]], blocks)
+    except TooFewSamples as error:
+        raise InputError(f"{shared} {error} Training with a larger --hold-out leaves more.") from error
+    return Inputs(link, scene, data, pool, on_air, twin, split.people, rows, is_physical(config), loaders)
+
+
+def _split_by_recording(config: Config, data: Dataset, pool: Pool, counted: str) -> Split:
+    usable = pool.blocks
     # The twin needs so many samples, not so many blocks.
     for_twin = math.ceil(TWIN_LEAST * usable / max(len(pool.indices), 1))
     samples = config.samples or min(
@@ -92,19 +110,10 @@ def check_inputs(config: Config, track: Track, loaders: Loaders = UNCACHED) -> I
             f"Only {counted}. That is too few for {wanted} and {TWIN_LEAST} others in the twin. "
             f"Bring more recordings that the model has not seen{', or lower --samples' * bool(config.samples)}."
         )
-    log.info(f"{counted}.")
     on_air, others = pool.split(samples, generator(config.seed, Stream.SPLIT))
-    data, pool = with_outliers(config, "Train", model, data, pool, track)
-    outliers = split_outliers(data, pool, config.seed)
-    on_air, twin = np.append(on_air, outliers[0]), np.append(others[-config.twin_samples :], outliers[1])
-    try:
-        rows = _planned(config, link, data.labels[pool.indices[on_air]], pool.hashes[on_air, BLOCK])
-    except TooFewSamples as error:
-        raise InputError(
-            f"Of {usable:,} that are usable, the twin takes {usable - samples:,}. {error} "
-            "Training with a larger --hold-out leaves more."
-        ) from error
-    return Inputs(link, scene, data, pool, on_air, twin, rows, is_physical(config), loaders)
+    return Split(
+        on_air, others, pool.hashes[on_air, BLOCK], these_people(data.subjects[pool.indices[on_air]])
+    )
 
 
 def _planned(config: Config, link: Link, labels: np.ndarray, recordings: np.ndarray) -> Table:

@@ -79,12 +79,14 @@ def make_plan(
         hashes=pool.hashes[inputs.on_air],
         labels=inputs.data.labels[on_air],
         numbers=inputs.data.numbers[on_air],
+        subjects=np.where(known[inputs.on_air], inputs.data.subjects[on_air], ""),
         twin_fingerprints=used_hashes(pool.hashes[inputs.twin]),
     )
     plan = Plan(
         request=run.digest(REQUEST),
         samples=int(known[inputs.on_air].sum()),
         blocks=len(np.unique(pool.hashes[inputs.on_air[known[inputs.on_air]], BLOCK])),
+        people=inputs.people,
         in_bursts=inputs.in_bursts,
         batch_size=inputs.batch_size or batch_size(model, config.link),
         thresholds=[

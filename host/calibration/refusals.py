@@ -5,13 +5,19 @@ from collections.abc import Sequence
 import numpy as np
 
 from host.config import Config
+from host.runs.records import People
 from testbed.calibration.explaining import Outcome
 from testbed.calibration.procedures import Verdict, is_informative
 from testbed.table import WAKE_UPS, Table
 
 
 def explain_refusal(
-    config: Config, verdicts: Sequence[Verdict], table: Table, promises: Sequence[Outcome], classes: int
+    config: Config,
+    verdicts: Sequence[Verdict],
+    table: Table,
+    promises: Sequence[Outcome],
+    classes: int,
+    people: People | None,
 ) -> str:
     """`table` and `promises` are those of the candidate that came closest."""
     passed = [verdict.measured for verdict in verdicts if verdict.passed]
@@ -26,6 +32,11 @@ def explain_refusal(
         if passed
         else "No candidate passed the test on air."
     )
+    if people and people.are_blocks:
+        found += (
+            f" The test had {people.count:,} people to go by: record more, or certify for these alone, with "
+            'people = "these" in [promise].'
+        )
     if not failed:
         return f"{found} {_cause(config, table, None)}"
     first = failed[0]

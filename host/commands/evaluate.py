@@ -11,6 +11,7 @@ from host.bench.opening import open_bench
 from host.bench_file import anchored
 from host.calibration.certifying import describe_answers, joules
 from host.calibration.goal import goal_of, plan_frames, promised
+from host.calibration.people import subject_loss
 from host.outliers import with_outliers
 from host.runs.finished import Finished
 from host.runs.records import Joules, Record
@@ -59,6 +60,8 @@ class Evaluation(Record):
     set_size: float
     accuracy: float
     class_loss: dict[str, float]
+    subject_loss: dict[str, float]
+    strangers: list[str]  # People here whom the certificate does not cover.
     empty: float
     unknown: float
     every_class: float
@@ -113,12 +116,19 @@ def evaluate(
     wanted = config.samples if samples and config.samples else pool.blocks
     drawn, _ = pool.split(wanted, generator(config.seed, Stream.EVALUATION))
     count, recordings, known = len(drawn), len(np.unique(pool.hashes[drawn, BLOCK])), len(pool.indices)
+    blocks, subjects = (
+        finished.as_certified(data, pool).hashes[drawn, BLOCK],
+        data.subjects[pool.indices[drawn]],
+    )
+    strangers = finished.strangers(subjects)
     folder = anchored({"promise": {"outliers": outliers or config.promise.outliers}}, Path.cwd())["promise"]
     asked = config.model_copy(update={"promise": config.promise.model_copy(update=folder)})
     data, pool = with_outliers(asked, "Test", link.model, data, pool, track, finished.seen())
     drawn = np.append(drawn, np.arange(known, len(pool.indices)))
     indices = pool.indices[drawn]
-    rows = plan_frames(config, data.labels[indices], pool.hashes[drawn, BLOCK], levels=False)
+    rows = plan_frames(
+        config, data.labels[indices], np.append(blocks, pool.hashes[known:, BLOCK]), levels=False
+    )
 
     # The thresholds belong to the gain that the run froze, so the same bench keeps it.
     with open_bench(config, link, finished.folder.radio(), scene=scene) as bench:
@@ -129,7 +139,9 @@ def evaluate(
         radio = path.radio.describe()
     tested_level = any(abs(level + attenuate) < 0.01 for level in promised(config).levels())
     covered = finished.covers(config, radio) and tested_level and background == finished.plan.background
-    kept = {promise.name for promise in certificate.promises if promise.certified and covered}
+    kept = {
+        promise.name for promise in certificate.promises if promise.certified and covered and not strangers
+    }
     kept -= {"outliers"} if asked.promise != config.promise else set()
     goal = goal_of(config.model_copy(update={"alpha": certificate.alpha}), shape, rows, levels=False)
     promises = [
@@ -149,6 +161,8 @@ def evaluate(
         accuracy=table.mean("right"),
         **describe_answers(table, shape),
         outliers=_outliers(table),
+        subject_loss=subject_loss(table, subjects),
+        strangers=strangers,
         promises=promises,
         alpha=certificate.alpha,
         attenuation_db=attenuate,

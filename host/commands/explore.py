@@ -58,10 +58,12 @@ def explore(
         Run(Path(out)).require_empty()
 
     parts = {role: part for role, part in config.parts.items() if role not in EQUIPMENT}
+    covers = origin.plan.people.covers if origin.plan.people else "these"
     offline = {
         "model": as_given(config, origin.folder.model()),
         "samples": origin.plan.blocks,
         "parts": parts,
+        "promise": config.promise.model_copy(update={"people": covers}),
     }
     inputs = check_inputs(config.model_copy(update=offline | {"radio": "sim", "npu": "native"}), track)
     if not np.array_equal(inputs.pool.hashes[inputs.on_air], origin.folder.read_arrays(SAMPLES)["hashes"]):

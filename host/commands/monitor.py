@@ -14,6 +14,7 @@ from host.runs.finished import Finished
 from host.runs.records import Record
 from host.runs.run import RunLike
 from host.scope import describe_background, describe_link
+from host.wording import some_of
 from testbed.batches import Track, untracked
 from testbed.errors import InputError
 from testbed.table import Means
@@ -87,6 +88,11 @@ def monitor(
         )
     data = open_data(config.data, "Test", link.model.shape, config.reading, track)
     pool = finished.unseen_samples(config, data, link.model, None, track)
+    drawn = finished.as_certified(data, pool)
+    if strangers := finished.strangers(data.subjects[pool.indices]):
+        log.warning(
+            f"The certificate does not cover {some_of(strangers)}, so an alarm may be no drift of the link."
+        )
     watch = Watch(thresholds["decide"], certificate.alpha, certificate.delta, adapt)
 
     with open_bench(config, link, finished.folder.radio(), scene=scene) as bench:
@@ -111,7 +117,7 @@ def monitor(
             }
             path = replace(bench.path, level_db=-fall)
             with closing(
-                stream_frames(bench.pipeline, path, data, pool, thresholds, config.seed, first, end)
+                stream_frames(bench.pipeline, path, data, drawn, thresholds, config.seed, first, end)
             ) as tables:
                 for table in tables:
                     watch.observe(table)

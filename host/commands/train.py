@@ -24,6 +24,7 @@ from testbed.batches import Stream, Track, generator, untracked
 from testbed.data.dataset import Dataset
 from testbed.data.leakage import refuse_ambiguous_names, training_record
 from testbed.data.selection import Pool, unseen, used_hashes
+from testbed.data.subjects import SUBJECTS_KEY, by_subject, same_subject_names
 from testbed.data.survey import poor_fit
 from testbed.errors import BenchError, InputError
 from testbed.link.waveform import data_steps
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
 
 HOLD_OUT = 0.2  # N-MNIST's share in the paper.
 FINE_TUNING: dict[str, Any] = {"epochs": 5, "learning_rate": 0.1}
+HELD_OUT_PEOPLE = 95  # Whole people are held out if they are enough for the blocks of a default calibration.
 USEFUL_HOLD_OUT = 200  # At the default α, enough for the twin and a test that allows a few errors.
 
 
@@ -155,6 +157,8 @@ def _train(
         log.info(f"Top-1 on the training samples: {accuracy:.1%}.")
     model = trainer.model()
     record = model.header.training | training_record(data, pool.indices, shape)
+    if not same_subject_names(request.reading, shape):
+        record[SUBJECTS_KEY] = None
     model = replace(model, header=model.header.model_copy(update={"training": record}))
     write_whole(out, model.to_bytes(), overwrite=False)
     checkpoint.unlink(missing_ok=True)
@@ -180,13 +184,20 @@ def _training_pool(
         raise InputError(f"None of the {data.description} is numbered {first} to {last}. Check --recordings.")
     share = (0 if recordings else HOLD_OUT) if hold_out is None else hold_out
     fresh = unseen(data, seen, track, pool.indices) if len(seen) else pool
-    wanted = pool.blocks - math.ceil(pool.blocks * (1 - share))
+    whole, people = pool.blocks, by_subject(data, fresh)
+    if people and people.blocks * share >= HELD_OUT_PEOPLE:
+        whole, fresh = people.blocks, people
+    wanted = whole - math.ceil(whole * (1 - share))
     blocks = min(wanted, fresh.blocks)
     held = fresh.indices[fresh.split(fresh.blocks - blocks, generator(seed, Stream.SPLIT, 1))[1]]
     kept = ~np.isin(pool.indices, held)
     log.info(f"Holding out {len(data.labels) - kept.sum():,} samples, for calibration.")
     if wanted and not blocks:
         log.info("The model has seen all of these recordings already, so calibrate it on others.")
+    elif fresh is people:
+        log.info(
+            f"They are all the samples of {blocks:,} people, so that a certificate can speak of new people."
+        )
     elif 0 < blocks < USEFUL_HOLD_OUT:
         log.info(
             f"That is {blocks:,} recordings, and a useful certificate takes {USEFUL_HOLD_OUT} or more. "

@@ -20,6 +20,7 @@ from host.wording import count_samples
 from testbed.batches import Track
 from testbed.data.dataset import Dataset
 from testbed.data.selection import Pool, unseen, used_hashes
+from testbed.data.subjects import by_subject
 from testbed.errors import InputError
 from testbed.link.channel import channel_digest
 from testbed.link.sensing import Scene
@@ -122,6 +123,16 @@ class Finished:
             )
         log.info(f"{counted}.")
         return pool
+
+    def as_certified(self, data: Dataset, pool: Pool) -> Pool:
+        """`pool` with the blocks that the certificate averages over: people, if it does and they are known."""
+        return (self.plan.people and self.plan.people.are_blocks and by_subject(data, pool)) or pool
+
+    def strangers(self, subjects: np.ndarray) -> list[str]:
+        """Those of `subjects` that the certificate does not cover, since it is only for others."""
+        if not self.plan.people or self.plan.people.are_blocks:
+            return []
+        return np.setdiff1d(subjects, [*self.folder.subjects(), ""]).tolist()
 
     def _follows_plan(self) -> bool:
         certificate, plan = self.certificate, self.plan

@@ -1,7 +1,7 @@
 """The JSON files of a run. Their keys are a stored format: see docs/formats.md before changing one."""
 
 import datetime
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
@@ -74,13 +74,28 @@ class Background(Record):
     digest: str | None = None
 
 
+class People(Record):
+    """Whom the promises cover, and how many people were on air. Unless it is only `these`, each is a block.
+
+    `new` people were neither in the twin nor in the model's training; `similar` ones may have been in its training.
+    """
+
+    covers: Literal["new", "similar", "these"]
+    count: int
+
+    @property
+    def are_blocks(self) -> bool:
+        return self.covers != "these"
+
+
 class Plan(Record):
     """All that the guarantee needs to be fixed before the first frame."""
 
     format: int = FORMAT
     request: str  # The request's digest, so that α and δ cannot change under the plan.
     samples: int
-    blocks: int  # How many of the samples are independent.
+    blocks: int  # How many recordings the samples are of.
+    people: People | None = None
     in_bursts: bool = False  # Whether the blocks of the schedule are bursts over a physical path.
     batch_size: int
     thresholds: list[Declared]
@@ -124,6 +139,8 @@ class Certificate(Record):
     refusal: str | None = None
     classes: int
     class_loss: dict[str, float] = {}
+    people: People | None = None
+    subject_loss: dict[str, float] = {}
     empty: float | None = None
     unknown: float | None = None
     every_class: float | None = None

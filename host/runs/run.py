@@ -99,6 +99,10 @@ class Run(RecordFolder):
             else format1.schedule(self.read_arrays(SAMPLES))
         )
 
+    def subjects(self) -> np.ndarray:
+        """str [sample]: who each sample on air is of, or "". Format 1 kept none."""
+        return self.read_arrays(SAMPLES).get("subjects", np.zeros(0, str))
+
     def fitted(self) -> dict[str, np.ndarray]:
         """What the link's parts learned from the twin's samples."""
         return self.read_arrays(FITTED) if self.has(FITTED) else {}

@@ -14,6 +14,7 @@ from host.wording import (
     describe_energy,
     describe_extremes,
     describe_lost,
+    describe_subjects,
     describe_wake_ups,
     is_success,
     promise,
@@ -22,6 +23,7 @@ from host.wording import (
     show_limit,
     show_threshold,
     show_value,
+    some_of,
 )
 from testbed.calibration.goals import percent
 
@@ -67,6 +69,7 @@ def summarise_certificate(result: Calibration) -> str:
                 "Measured",
                 f"{describe_answers(measured.loss, measured.set_size)} {describe_extremes(certificate)}",
             ),
+            *_people_rows(certificate.subject_loss),
             ("Energy", energy),
             ("Wake-ups", describe_wake_ups(certificate.wake_ups)),
             *certificate.conditions.items(),
@@ -78,6 +81,7 @@ def summarise_certificate(result: Calibration) -> str:
             ("Result", f"NOT CERTIFIED. {refusal(certificate)} The stored thresholds never wake."),
             *verdicts,
         ]
+        rows += _people_rows(certificate.subject_loss)
         rows += [("Wake-ups", describe_wake_ups(certificate.wake_ups))] * bool(certificate.wake_ups)
     lost = describe_lost(certificate.frames_lost)
     if certificate.frames_discarded:
@@ -97,6 +101,11 @@ def summarise_evaluation(result: "Evaluation") -> str:
         verdict = "The run certified nothing, so these are the thresholds that never wake."
     elif not result.certified_link:
         verdict = "This is not the certified link, level or background, so the promise does not apply."
+    elif result.strangers:
+        verdict = (
+            f"The run is for the people that it was calibrated on, and not for {some_of(result.strangers)}, so the "
+            "promise does not apply."
+        )
     elif broken := [own.name for own in result.promises if own.certified and own.broken]:
         verdict = (
             f"NOT KEPT on these samples: chance does not explain {' and '.join(broken)} so far above the limit. "
@@ -128,6 +137,7 @@ def summarise_evaluation(result: "Evaluation") -> str:
         ("Promise", verdict + f" {EXPLORATION}" * result.exploration),
         *(_promise_rows(result.promises, words, "") if result.certified else []),
         *_outlier_rows(result),
+        *_people_rows(result.subject_loss),
         ("Top-1", f"{result.accuracy:.1%}"),
         ("Energy", describe_energy(result.energy, result.always_on_energy, result.joules)),
         ("Wake-ups", describe_wake_ups(result.wake_ups)),
@@ -199,6 +209,10 @@ def _promise_rows(
     ]
     name, limit, value = (max(len(row[column]) for row in cells) for column in range(3))
     return _listed(title, [f"{a:{name}}  {b:>{limit}}  {c:>{value}}  {d}".rstrip() for a, b, c, d in cells])
+
+
+def _people_rows(losses: dict[str, float]) -> list[tuple[str, str]]:
+    return [("People", describe_subjects(losses))] if losses else []
 
 
 def _listed(title: str, lines: list[str]) -> list[tuple[str, str]]:

@@ -53,6 +53,9 @@ class PromiseSettings(Settings):
     latency_share: Share = Field(0.95, description="The share of answers that must meet it")
     energy: float | None = Field(None, gt=0, description="Mean receiver-on steps")
     set_size: float | None = Field(None, gt=0, description="Mean classes in an answer")
+    people: Literal["new", "similar", "these"] | None = Field(
+        None, description="Whom the promises speak of; the first of these that the data allows"
+    )
     events_per_hour: float = Field(360, gt=0, description="Weighs the energy that is wasted between events")
 
     @field_validator("latency", mode="before")

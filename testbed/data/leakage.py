@@ -13,6 +13,7 @@ from testbed.data.dataset import FINGERPRINT, Dataset
 from testbed.data.names import ambiguous_names
 from testbed.data.selection import Pool, unseen
 from testbed.data.settings import Task
+from testbed.data.subjects import SUBJECTS_KEY, subjects_record
 from testbed.errors import InputError
 from testbed.networks.model import Model
 
@@ -31,6 +32,7 @@ def training_record(data: Dataset, trained: np.ndarray, shape: Task) -> dict[str
     references = np.sort(trained)[:: -(-len(trained) // REFERENCES)]
     traits = _traits(data, references, shape).round(2).tolist()
     return {
+        SUBJECTS_KEY: subjects_record(data, trained),
         "class_sizes": np.bincount(data.labels).tolist(),
         REFERENCES_KEY: [[*places[index], *own] for index, own in zip(references, traits, strict=True)],
     }

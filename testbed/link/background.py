@@ -71,7 +71,7 @@ def _scatter(
     gaps: np.ndarray, slopes: np.ndarray, shown: np.ndarray, inputs: int
 ) -> tuple[np.ndarray, np.ndarray]:
     active, bounds = np.empty(len(gaps), np.uint16), np.empty((len(shown), shown.shape[1] + 1), np.int64)
-    size = gap = noisy = 0
+    size, gap, noisy = 0, 0, np.int64(0)
     for frame, slope in enumerate(slopes):
         if (frame == 0 or slope != slopes[frame - 1]) and gap < len(gaps):
             noisy, gap = np.int64(gaps[gap] / slope), gap + 1
