@@ -5,7 +5,9 @@ So they move, and give events, exactly as those digits do: only the shape sets t
 
 import numpy as np
 
+from testbed.data.dataset import OUTLIER
 from testbed.data.digits import SIDE, record
+from testbed.data.events import Events
 from testbed.data.shapes import distance_to_lines, ink
 
 LETTERS = {  # As paths through complex points.
@@ -63,6 +65,17 @@ def shapes(kind, count, rng):
     return record(
         np.array([255 * ink(kind, 28, 28, rng) for _ in range(count)]), rng.integers(1 << 16, size=count)
     )
+
+
+class Shapes:
+    """So many of each kind, with what `send_live` needs of a data set."""
+
+    def __init__(self, each, rng):
+        self._events = Events.join([shapes(kind, each, rng) for kind in KINDS])
+        self.indices, self.labels = np.arange(len(self._events)), np.full(len(self._events), OUTLIER)
+
+    def read(self, indices):
+        return Events.of(list(map(self._events.recording, indices)))
 
 
 def write(folder, events):

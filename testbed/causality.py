@@ -49,11 +49,14 @@ def check_parts(
     own = demodulator.own(setting)
     spikes = pipeline.decode(chips, demodulator.tune(chips, heard, found[heard], **own), steps, own)
     if "stop_rule" in roles:
-        _check(link.stop_rule, spikes.shape[1], lambda f, s: spikes[f, s].copy())
+        _check(link.stop_rule, spikes.shape[1], lambda f, s: link.stop_rule.given(spikes)[f, s].copy())
     if "score" in roles:
-        counts, used = spikes.sum(axis=1, dtype=np.float32), np.full(len(spikes), spikes.shape[1])
+        counts, used = (
+            link.score.given(spikes.sum(axis=1, dtype=np.float32)),
+            np.full(len(spikes), spikes.shape[1]),
+        )
         whole, first = (link.score.scores(counts[f], used[f], **link.score.own(setting)) for f in (..., [0]))
-        if np.shape(whole) != counts.shape or not _same(whole[:1], first):
+        if np.shape(whole) != (len(counts), counts.shape[-1]) or not _same(whole[:1], first):
             raise InputError(
                 f"{type(link.score).__name__} must give [frame, class], each frame from its own counts."
             )

@@ -14,6 +14,7 @@ from testbed.link.background import Recorded
 from testbed.link.channel import Channel
 from testbed.link.decision import Lead, LogLoss
 from testbed.link.impulses import ImpulseModulator, RakeReceiver
+from testbed.link.members import MeanLogLoss
 from testbed.link.standalone.parts import EnvelopeDetector, PacketModulator, PacketReceiver
 from testbed.link.triggers import TRIGGERS
 from testbed.link.wake_up import Correlator
@@ -70,7 +71,8 @@ class Link:
     @classmethod
     def of(cls, model: Model, settings: LinkSettings, own: Mapping[str, Part] | None = None) -> "Link":
         """The link that `settings` name, with the user's `own` parts in their roles. It is not yet fitted."""
-        parts = dict(zip(ROLES, LINKS[settings.name](settings), strict=True)) | dict(own or {})
+        parts = dict(zip(ROLES, LINKS[settings.name](settings), strict=True))
+        parts |= ({"score": MeanLogLoss()} if model.members > 1 else {}) | dict(own or {})
         attached: dict[str, Any] = {role: parts[role].attached(model, settings, {}) for role in ROLES}
         link = cls(model, settings, **attached, own=tuple(map(digest_of, (own or {}).values())))
         link._check_thresholds()

@@ -111,7 +111,24 @@ class WakeUp(Detector):
         return 0.0
 
 
-class StopRule(Detector):
+class Reader(Part):
+    """A part that reads the decoder's output. Of an ensemble it gets the members' mean.
+
+    reads_members: it gets each member's, on one more axis ahead of the classes.
+    """
+
+    reads_members = False
+
+    def given(self, outputs: np.ndarray) -> np.ndarray:
+        """What it gets of `outputs` [..., output neuron]."""
+        members = self.model.members
+        each = outputs.reshape(*outputs.shape[:-1], members, self.model.shape.classes)
+        return (
+            each if self.reads_members else outputs if members == 1 else each.mean(axis=-2, dtype=np.float32)
+        )
+
+
+class StopRule(Detector, Reader):
     """The main receiver switches off after the step at which it first fires."""
 
     @abstractmethod
@@ -119,7 +136,7 @@ class StopRule(Detector):
         """From the decoder's output [frame, step, class]: bool, or float32 in units of spikes."""
 
 
-class Score(Part, ABC):
+class Score(Reader, ABC):
     """Says how unlikely each class is. The answer is every class whose score is at most λd."""
 
     @abstractmethod

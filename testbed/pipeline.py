@@ -9,6 +9,7 @@ import numpy as np
 
 from testbed.data.dataset import Dataset
 from testbed.link.decision import sum_steps
+from testbed.link.members import disagreement
 from testbed.link.sensing import Scene
 from testbed.link.signals import Capture
 from testbed.links import Link
@@ -63,12 +64,14 @@ class Reception:
     decodings: int64 [receiver setting, frame], which decoding each receiver ended with.
     scores: float64 [decision setting, decoding, class].
     listening: [decision setting, decoding], steps from the first pilot until the receiver switched off.
+    disagreement: float32, shaped as that, among the members of an ensemble.
     """
 
     acquired: Acquired
     decodings: np.ndarray
     scores: np.ndarray
     listening: np.ndarray
+    disagreement: np.ndarray | None = None
 
 
 class Pipeline:
@@ -136,6 +139,7 @@ class Pipeline:
         acquired.idle[:, capture.lost] = self.link.settings.frame_steps
 
         decodings, scores, listening = np.empty_like(acquired.found), list[np.ndarray](), []
+        model, apart = self.link.model, []
         for own, members in _by_own_thresholds(demodulator, grid.receiver):
             frames, found, places = _distinct(acquired.found[members])
             decodings[members] = places + sum(earlier.shape[1] for earlier in scores)
@@ -144,7 +148,12 @@ class Pipeline:
             scores.append(self._score(counts, steps, grid.decision))
             scores[-1][:, capture.lost[frames] | ~(heard | demodulator.answers_asleep)] = np.nan
             listening.append(steps + heard * demodulator.pilot_steps())
-        return Reception(acquired, decodings, np.concatenate(scores, 1), np.concatenate(listening, 1))
+            if model.members > 1:
+                by_member = counts.reshape(*steps.shape, model.members, -1)
+                apart.append(np.array([disagreement(each) for each in by_member], np.float32))
+        return Reception(
+            acquired, decodings, *(np.concatenate(own, 1) for own in (scores, listening, apart) if own)
+        )
 
     def decode(self, chips: np.ndarray, tuned: Any, steps: int, own: dict[str, float]) -> np.ndarray:
         """The decoder's output [frame, step, class], for up to `steps` of data after the pilots."""
@@ -191,9 +200,9 @@ class Pipeline:
         own: dict[str, float],
         decision: Sequence[Thresholds],
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Equation (19) for each setting: float32 [setting, frame, class], and the steps that it took."""
-        demodulator, rule = self.link.demodulator, self.link.stop_rule
-        counts = np.zeros((len(decision), len(frames), self.link.model.shape.classes), np.float32)
+        """Equation (19) for each setting: float32 [setting, frame, output neuron], and the steps that it took."""
+        model, demodulator, rule = self.link.model, self.link.demodulator, self.link.stop_rule
+        counts = np.zeros((len(decision), len(frames), model.members * model.shape.classes), np.float32)
         steps, going = np.zeros(counts.shape[:2], np.int64), np.flatnonzero(found != NOT_FOUND)
         if not len(going):
             return counts, steps
@@ -206,7 +215,7 @@ class Pipeline:
         last = int(min(packets.max(), self.link.settings.frame_steps))
         for limit in (FIRST_LOOK,) * (not stays_on and last > FIRST_LOOK) + (last,):
             spikes = self.decode(chips, tuned, limit, own)
-            trace, _ = rule.measure(spikes, None)
+            trace, _ = rule.measure(rule.given(spikes), None)
             fired = np.empty_like(lengths)
             for _, members in rules:
                 fired[members] = _first(rule.alarms(trace, decision[members[0]]), len(going), limit)
@@ -218,9 +227,9 @@ class Pipeline:
         return counts, steps
 
     def _score(self, counts: np.ndarray, steps: np.ndarray, decision: Sequence[Thresholds]) -> np.ndarray:
-        score, scores = self.link.score, np.empty(counts.shape)
+        score, scores = self.link.score, np.empty((*steps.shape, self.link.model.shape.classes))
         for row, setting in enumerate(decision):
-            scores[row] = score.scores(counts[row], steps[row], **score.own(setting))
+            scores[row] = score.scores(score.given(counts[row]), steps[row], **score.own(setting))
         return scores
 
 
@@ -241,6 +250,8 @@ def tabulate(
         "lost": sent.capture.lost[frames],
         "wake_ups": link.modulator.judge(starts, acquired),
     }
+    if heard.disagreement is not None:
+        measured["disagreement"] = heard.disagreement[decision, decodings]
     return Table(rows.columns | measured, setting["decide"])
 
 

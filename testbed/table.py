@@ -46,6 +46,7 @@ class Table:
         latency: steps from the signal's onset to the answer, where the frame was `heard`.
         heard: whether the receiver found pilots. lost: whether the radio lost the frame.
         wake_ups: indices into `WAKE_UPS`.
+        disagreement: among the members of an ensemble, in nats.
     The columns of `DERIVED` follow from those, at λd = `decide`.
     """
 
@@ -111,6 +112,7 @@ DERIVED: dict[str, Callable[[Table], np.ndarray]] = {
     "empty": lambda t: t["set_size"] == 0,
     "unknown": lambda t: t["empty"] & t["heard"],  # "None of these", as against no answer at all.
     "every_class": lambda t: t["set_size"] == t["scores"].shape[1],
+    "disagreement": lambda t: np.zeros(len(t), np.float32),  # Of one decoder. An ensemble's is measured.
     # Top-1 gives a tie to the lowest class.
     "right": lambda t: (t["scores"].argmin(axis=1) == t["label"]) & ~np.isnan(t["needed"]),
 }

@@ -40,5 +40,6 @@ def follow(pipeline: Pipeline, example: Example, setting: Thresholds) -> Timelin
         tuned = demodulator.tune(chips, np.array([0]), acquired.found, **own)
         rows_a_step = demodulator.step_chips() * len(on) // chips.shape[2]
         step_ends = np.flatnonzero(on)[::-rows_a_step][:steps][::-1]
-        spikes[step_ends] = pipeline.decode(chips, tuned, steps, own)[0, :steps]
+        outputs = pipeline.decode(chips, tuned, steps, own)[0, :steps]
+        spikes[step_ends] = outputs.reshape(steps, link.model.members, -1).mean(axis=1)
     return Timeline(wake[0], demodulator.pilot_trace(chips)[0], on, spikes.cumsum(axis=0))

@@ -150,6 +150,7 @@ def _joined(sent: Sequence[Transmission], heard: Sequence[Reception]) -> tuple[T
         renumbered([own.decodings for own in heard], [own.scores.shape[1] for own in heard]),
         np.concatenate([own.scores for own in heard], 1),
         np.concatenate([own.listening for own in heard], 1),
+        None if heard[0].disagreement is None else np.hstack([own.disagreement for own in heard]),  # type: ignore[misc]
     )
 
 

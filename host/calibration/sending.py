@@ -19,12 +19,12 @@ from host.runs import format1
 from host.runs.iq import write_raw
 from host.runs.records import BenchRecord, Plan, Resends
 from host.runs.rounds import (
-    MEASURED,
     Arrays,
     Round,
     Rounds,
     capture_arrays,
     example_arrays,
+    measured,
     stored_capture,
     stored_example,
 )
@@ -119,7 +119,7 @@ class Sender:
         )
         if self._config.method == "paper":
             (table,) = bench.pipeline.replay(sent, rows, settings)
-            arrays = {name: table[name] for name in MEASURED}
+            arrays = measured(table.columns)
         else:
             arrays = capture_arrays(sent)
         arrays |= example_arrays(None if batch else sent.example) | {"span": np.array([began, time.time()])}

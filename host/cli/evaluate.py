@@ -13,6 +13,7 @@ from host.cli import options
     "--attenuate", type=float, default=0.0, metavar="DB", help="Weaken the signal, and leave the noise."
 )
 @click.option("--outliers", metavar="FOLDER", help="Send recordings of no class too. Default: the run's.")
+@click.option("--confidence", is_flag=True, help="Say how well the scores read as probabilities.")
 @options.other_bench
 @options.as_json
 def evaluate(run: str, as_json: bool, **settings: Any) -> None:

@@ -24,16 +24,19 @@ from host.cli import options
     multiple=True,
     help="Learn to answer `unknown` to these: shapes, jumbles or a folder. Give it once for each.",
 )
+@click.option("--members", type=int, help="Train an ensemble of this many decoders. Default: 1.")
 @options.seed
 @options.as_json
-def train(epochs: int | None, outliers: tuple[str, ...], as_json: bool, **settings: Any) -> None:
+def train(
+    epochs: int | None, outliers: tuple[str, ...], members: int | None, as_json: bool, **settings: Any
+) -> None:
     """Train, quantise and save a model.
 
     It needs torch, and uses a GPU if there is one. If it is stopped, the same command carries on.
     """
     from host.progress import progress_bar
 
-    given = {"epochs": epochs, "outliers": outliers or None}
+    given = {"epochs": epochs, "outliers": outliers or None, "members": members}
     training = {name: value for name, value in given.items() if value is not None}
     result = host.train(track=progress_bar, training=training or None, **settings)
     saved = f"Saved {result.model}, trained on {result.samples:,} samples ({result.device})."

@@ -20,6 +20,7 @@ from host.scope import describe_background, describe_link
 from testbed.batches import Stream, Track, generator, untracked
 from testbed.calibration.explaining import by_name
 from testbed.calibration.goals import is_share
+from testbed.calibration.scaling import calibration_errors
 from testbed.data.dataset import BLOCK
 from testbed.errors import InputError
 from testbed.live import send_live
@@ -66,6 +67,7 @@ class Evaluation(Record):
     unknown: float
     every_class: float
     outliers: Outliers | None
+    calibration_errors: dict[str, float] | None
     promises: list[Checked]
     alpha: float
     attenuation_db: float
@@ -93,6 +95,7 @@ def evaluate(
     samples: int | None = None,
     attenuate: float = 0.0,
     outliers: str | Path | None = None,
+    confidence: bool = False,
     track: Track = untracked,
     loaders: Loaders = UNCACHED,
     **settings: Any,
@@ -104,11 +107,14 @@ def evaluate(
     `data`, `radio`, `uri`, `rx_uri`, `npu`, `channel`, `snr`, `background`, `seed`.
     A run's own `parts` must be given again.
     `outliers` is a folder of recordings of no class, whose `Test` part is sent too; by default the run's own.
+    `confidence` asks for the scores' calibration error, as they are and after each kind of scaling.
     """
     if not abs(attenuate) <= MAX_ATTENUATION_DB:
         raise InputError(f"--attenuate must be within {MAX_ATTENUATION_DB} dB of 0, but it is {attenuate:g}.")
     finished = Finished.open(run)
     certificate, config = finished.certificate, finished.bench_config(settings | {"samples": samples})
+    if confidence and "score" in config.parts:
+        raise InputError("Only the built-in score stands for a probability. Leave out --confidence.")
     link = finished.link(config)
     shape, (scene, background) = link.model.shape, finished.scene(config, link)
     data = loaders.data(config.data, "Test", shape, config.reading, track)
@@ -163,6 +169,7 @@ def evaluate(
         outliers=_outliers(table),
         subject_loss=subject_loss(table, subjects),
         strangers=strangers,
+        calibration_errors=_calibration_errors(table) if confidence else None,
         promises=promises,
         alpha=certificate.alpha,
         attenuation_db=attenuate,
@@ -185,3 +192,10 @@ def _outliers(table: Table) -> Outliers | None:
         return None
     unknown = table.mean("unknown", rows)
     return Outliers(samples=int(rows.sum()), unknown=unknown, unanswered=table.mean("empty", rows) - unknown)
+
+
+def _calibration_errors(table: Table) -> dict[str, float]:
+    """With each recording's clips together, the half that judges has other recordings than the half that fits."""
+    nominal = table.rows(table["nominal"])
+    order = np.argsort(nominal["block"], kind="stable")
+    return calibration_errors(nominal["scores"][order], nominal["label"][order])

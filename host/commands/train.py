@@ -91,6 +91,10 @@ def train(
 
 def _for_fine_tuning(request: Config, earlier: Model) -> Config:
     """`request` with the model's architecture, and with smaller steps unless it sets its own."""
+    if earlier.members > 1:
+        raise InputError(
+            f"{request.model} is an ensemble, which cannot be fine-tuned. Start from one decoder."
+        )
     for name in sorted(request.architecture.model_fields_set):
         if getattr(request.architecture, name) != getattr(earlier.shape, name):
             raise InputError(

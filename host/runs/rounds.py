@@ -15,7 +15,15 @@ from testbed.table import Table
 from testbed.timeline import Timeline
 
 Arrays = dict[str, np.ndarray]
-MEASURED = "scores", "energy", "latency", "heard", "lost", "wake_ups"
+MEASURED = (
+    "scores",
+    "energy",
+    "latency",
+    "heard",
+    "lost",
+    "wake_ups",
+    "disagreement",
+)  # The last, of an ensemble.
 
 
 @dataclass(frozen=True)
@@ -61,7 +69,9 @@ class Rounds:
 
     def write(self, number: int, done: Round) -> None:
         (self._run.path / TABLES).mkdir(exist_ok=True)
-        arrays = {f"{n}.{name}": table[name] for n, table in enumerate(done.tables) for name in MEASURED}
+        arrays: Arrays = {}
+        for n, table in enumerate(done.tables):
+            arrays |= _prefixed(f"{n}.", measured(table.columns))
         for n, timeline in enumerate(done.timelines):
             arrays |= _prefixed(f"{n}.timeline_", timeline._asdict())
         facts = {"key": f"{self._digest}/{number}", "lost": done.lost, "spans": done.spans}
@@ -70,15 +80,15 @@ class Rounds:
     def read(self, number: int) -> Round:
         arrays = self._read(self._name(number), f"{self._digest}/{number}")
         settings = range(sum(name.endswith(".scores") for name in arrays))
-        tables = [self.table({name: arrays[f"{n}.{name}"] for name in MEASURED}) for n in settings]
+        tables = [self.table(measured(arrays, f"{n}.")) for n in settings]
         example = stored_example(arrays)
         timelines = [
             Timeline(*(arrays[f"{n}.timeline_{f}"] for f in Timeline._fields)) for n in settings if example
         ]
         return Round(tables, timelines, example, arrays["lost"], arrays["spans"])
 
-    def table(self, measured: Arrays, rows: np.ndarray | slice = slice(None)) -> Table:
-        return Table(self.rows.rows(rows).columns | {name: measured[name] for name in MEASURED})
+    def table(self, arrays: Arrays, rows: np.ndarray | slice = slice(None)) -> Table:
+        return Table(self.rows.rows(rows).columns | measured(arrays))
 
     def _name(self, number: int) -> str:
         return f"{TABLES}/{number:03d}.npz"
@@ -91,6 +101,11 @@ class Rounds:
                 f"or {PLAN} has changed. Restore them from a copy of the run."
             )
         return arrays
+
+
+def measured(arrays: Arrays, prefix: str = "") -> Arrays:
+    """The measured columns among `arrays`."""
+    return {name: arrays[prefix + name] for name in MEASURED if prefix + name in arrays}
 
 
 def capture_arrays(sent: Transmission) -> Arrays:

@@ -138,6 +138,7 @@ def summarise_evaluation(result: "Evaluation") -> str:
         *(_promise_rows(result.promises, words, "") if result.certified else []),
         *_outlier_rows(result),
         *_people_rows(result.subject_loss),
+        *_confidence_rows(result),
         ("Top-1", f"{result.accuracy:.1%}"),
         ("Energy", describe_energy(result.energy, result.always_on_energy, result.joules)),
         ("Wake-ups", describe_wake_ups(result.wake_ups)),
@@ -198,6 +199,14 @@ def _outlier_rows(result: "Evaluation") -> list[tuple[str, str]]:
         return []
     shares = f"{own.unknown:.1%} were unknown and {own.unanswered:.1%} got no answer"
     return [("Outliers", f"Of {own.samples:,}, {shares}. The others were answered with a class.")]
+
+
+def _confidence_rows(result: "Evaluation") -> list[tuple[str, str]]:
+    words = (
+        "The calibration error is {unscaled:.1%}. It is {temperature:.1%} after temperature scaling, "
+        "{platt:.1%} after Platt scaling, and {isotonic:.1%} after isotonic regression."
+    )
+    return [("Confidence", words.format(**result.calibration_errors))] if result.calibration_errors else []
 
 
 def _promise_rows(

@@ -54,10 +54,14 @@ def class_coverage(sets: np.ndarray, labels: np.ndarray) -> Coverage:
 def reliability(scores: np.ndarray, labels: np.ndarray, temperature: float = 1.0) -> Reliability:
     """Top-1 accuracy against its probability, in `BINS` equal bins, from log-losses [sample, class]."""
     confidence = softmax(-scores / temperature, axis=1).max(axis=1)
+    return binned(confidence, scores.argmin(axis=1) == labels)
+
+
+def binned(confidence: np.ndarray, right: np.ndarray) -> Reliability:
+    """Of answers that were given with this `confidence`, and were `right` or not. Both are [sample]."""
     # Confidences of exactly 1/C and 1/2 are common, and rounding must not spread them over two bins.
     bins = np.ceil(np.round(confidence * BINS, 9)).astype(np.int64)
     _, bins, samples = np.unique(bins, return_inverse=True, return_counts=True)
-    right = scores.argmin(axis=1) == labels
     return Reliability(samples, np.bincount(bins, confidence) / samples, np.bincount(bins, right) / samples)
 
 

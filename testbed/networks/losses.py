@@ -14,21 +14,28 @@ KERNEL_WIDTH = 0.4  # Over confidence, as Kumar, Sarawagi and Jain (2018) chose 
 def loss(
     logits: torch.Tensor, labels: torch.Tensor, shape: Architecture, settings: TrainingSettings
 ) -> torch.Tensor:
-    """Cross-entropy of `logits` [frame, class], with the terms that `settings` add. `labels` may be `OUTLIER`."""
-    known = labels != OUTLIER
+    """Cross-entropy of `logits` [frame, member, class], as `settings` change it. `labels` may be `OUTLIER`."""
+    known, frames = labels != OUTLIER, torch.arange(len(labels), device=labels.device)
     if settings.outliers and shape.readout == "spiking":
         # A class must beat silence, and on an outlier none may.
-        choices = torch.nn.functional.pad(logits, (0, 1), value=NONE_LOGIT).log_softmax(dim=-1)
-        losses = -choices.gather(1, torch.where(known, labels, shape.classes)[:, None])
+        choices = torch.nn.functional.pad(logits, (0, 1), value=NONE_LOGIT).log_softmax(dim=2)
+        right = choices[frames, :, torch.where(known, labels, shape.classes)]
     else:
         # Voltages are never silent, so on an outlier they must be even.
-        choices = logits.log_softmax(dim=-1)
-        true = choices.gather(1, labels.clamp(min=0)[:, None])[:, 0]
-        losses = -torch.where(known, true, choices.mean(dim=1) + math.log(shape.classes))
+        choices = logits.log_softmax(dim=2)
+        even = choices.mean(dim=2) + math.log(shape.classes)
+        right = torch.where(known[:, None], choices[frames, :, labels], even)
+    total = -right.mean() if settings.robust_t is None else robust_loss(right, settings.robust_t).mean()
     if not settings.calibration_weight:
-        return losses.mean()
-    error = kernel_calibration_error(logits[known].softmax(dim=-1), labels[known])
-    return losses.mean() + settings.calibration_weight * error
+        return total
+    error = kernel_calibration_error(logits[known].softmax(dim=2).mean(dim=1), labels[known])
+    return total + settings.calibration_weight * error
+
+
+def robust_loss(log_probabilities: torch.Tensor, t: float) -> torch.Tensor:
+    """(1 - p^(1 - t)) / (1 - t) of the mean p over [frame, member]. A wrong label costs at most 1 / (1 - t)."""
+    log_mean = log_probabilities.logsumexp(dim=1) - math.log(log_probabilities.shape[1])
+    return -log_mean if t == 1 else -torch.expm1((1 - t) * log_mean) / (1 - t)
 
 
 def kernel_calibration_error(probabilities: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:

@@ -49,6 +49,7 @@ class Header(Settings):
     signal_rate: float = Field(gt=0, lt=1, description="Share of inputs active in a step of signal")
     training: dict[str, Any] = Field(description="What it was trained on, and how")
     imported: Imported | None = None
+    members: int = Field(1, ge=1, description="Decoders that lie side by side in its decoder")
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +75,11 @@ class Model:
     @property
     def shape(self) -> Architecture:
         return self.header.architecture
+
+    @property
+    def members(self) -> int:
+        """Of its ensemble, or 1. The decoder's output is [member, class], flattened."""
+        return self.header.members
 
     @property
     def of_modules(self) -> bool:
@@ -146,7 +152,7 @@ class Model:
         graphs = not self.of_modules
         if graphs and (encoder.inputs != shape.inputs or not encoder.spiking or encoder.scaled):
             raise ValueError(f"the encoder must take {shape.inputs:,} inputs and no gains, and give spikes")
-        if decoder.inputs != self.split or (graphs and decoder.outputs != shape.classes):
+        if decoder.inputs != self.split or (graphs and decoder.outputs != self.members * shape.classes):
             raise ValueError(f"the decoder must take {self.split:,} inputs to {shape.classes:,} classes")
         if self.split != shape.split:
             raise ValueError(f"the encoder has {self.split:,} outputs, and split_neurons is {shape.split:,}")

@@ -160,3 +160,20 @@ class TrainingSettings(Settings):
     outliers: tuple[str, ...] = Field((), description="Of no class: shapes, jumbles, or folders of your own")
     outlier_share: float = Field(0.25, gt=0, le=4, description="Outliers for each recording of a batch")
     calibration_weight: float = Field(0.0, ge=0, le=100, description="Of the calibration error in the loss")
+    members: int = Field(1, ge=1, le=16, description="Decoders that read one transmission")
+    ensemble: Literal["apart", "posterior", "synaptic"] = Field(
+        "apart", description="Where members come from"
+    )
+    weight_noise: float = Field(
+        4.0, gt=0, le=64, description="A device's noise on an 8-bit weight, or a posterior's first spread"
+    )
+    kl_weight: float = Field(0.05, ge=0, le=100, description="Of the posterior's distance from the prior, β")
+    robust_t: float | None = Field(
+        None, ge=0, le=1, description="Train the members' mean with the robust loss"
+    )
+
+    @model_validator(mode="after")
+    def _has_members(self) -> "TrainingSettings":
+        if self.ensemble != "apart" and self.members == 1:
+            raise ValueError(f'ensemble = "{self.ensemble}" needs two or more members')
+        return self

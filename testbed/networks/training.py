@@ -14,7 +14,9 @@ from testbed.errors import InputError
 from testbed.kernels import threaded_map
 from testbed.link.sensing import observe
 from testbed.networks.augmentation import distort
+from testbed.networks.differentiable_ensemble import DifferentiableEnsemble
 from testbed.networks.differentiable_link import DifferentiableLink
+from testbed.networks.ensembles import ensemble_of
 from testbed.networks.initial import awakened, initial_model
 from testbed.networks.losses import loss
 from testbed.networks.model import Model
@@ -69,7 +71,12 @@ class Trainer:
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         self.epoch = 0
         self.batches = math.ceil(len(indices) / settings.batch_size)
-        self._network = DifferentiableLink(self.start, paper).to(self.device)
+        self._network, self._ensemble = DifferentiableLink(self.start, paper), None
+        if settings.members > 1:
+            ensemble_of(self.start, [self.start.decoder] * settings.members)  # To refuse it now, if at all.
+            self._ensemble = DifferentiableEnsemble(self.start.decoder, settings, rng)
+            self._network.decoder = self._ensemble  # type: ignore[assignment]
+        self._network.to(self.device)
         # The paper's short wake-up signal leaves the most steps for data, so its link trains for `ideal` too.
         self._links = [
             AidedTraining(self.start, paper, settings, self._network)
@@ -106,7 +113,8 @@ class Trainer:
 
     def model(self) -> Model:
         """The integer model as trained so far."""
-        return self._network.quantised()
+        model = self._network.quantised()
+        return ensemble_of(model, self._ensemble.members()) if self._ensemble else model
 
     def state(self) -> dict[str, Any]:
         """What `restore` needs to carry on."""
@@ -133,6 +141,7 @@ class Trainer:
     def _step(self, batch: Batch, classes: np.ndarray, link: AidedTraining | PacketTraining) -> float:
         spikes, labels = self._network(batch.sensed, batch.air), self._tensor(classes)
         counts, steps = (spikes * self._tensor(batch.counted)[..., None]).cumsum(dim=1), batch.sensed.steps
+        counts = counts.unflatten(2, (self._settings.members, -1))
 
         def loss_after(step: int) -> torch.Tensor:
             # Counts grow with time, and their spread as its square root.
@@ -142,12 +151,13 @@ class Trainer:
 
         early = sum(loss_after(min(step, steps)) for step in link.early_steps) / len(link.early_steps)
         self._optimiser.zero_grad()
-        (loss_after(steps) + link.early_weight * early).backward()
+        penalty = self._ensemble.penalty(len(self._indices)) if self._ensemble else 0
+        (loss_after(steps) + link.early_weight * early + penalty).backward()
         if self._recurrent:
             torch.nn.utils.clip_grad_norm_(self._network.parameters(), GRADIENT_NORM)
         self._optimiser.step()
         self._network.clamp_weights()
-        return (counts[:, -1].argmax(dim=1) == labels)[labels != OUTLIER].float().mean().item()
+        return (counts[:, -1].sum(dim=1).argmax(dim=1) == labels)[labels != OUTLIER].float().mean().item()
 
     def _tensor(self, array: np.ndarray) -> torch.Tensor:
         return torch.as_tensor(array, device=self.device)
