@@ -148,7 +148,8 @@ def evaluate(
     kept = {
         promise.name for promise in certificate.promises if promise.certified and covered and not strangers
     }
-    kept -= {"outliers"} if asked.promise != config.promise else set()
+    if attenuate or asked.promise != config.promise:  # It is made of one folder, at the nominal level.
+        kept.discard("outliers")
     goal = goal_of(config.model_copy(update={"alpha": certificate.alpha}), shape, rows, levels=False)
     promises = [
         Checked(

@@ -1,4 +1,3 @@
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -45,7 +44,7 @@ def test_an_ensemble_is_certified_with_a_stop_rule_that_reads_its_disagreement(e
 
 def test_members_run_as_lava_processes(ensemble):
     pytest.importorskip("lava")
-    result = host.dry_run(model=replace(ensemble), npu="lava", samples=20)
+    result = host.dry_run(model=ensemble, npu="lava", samples=20)
     assert result.spike_mismatches == 0 and result.accuracy > 0.7
 
 

@@ -102,7 +102,10 @@ def test_a_decide_that_is_high_enough_for_the_loss_must_still_turn_outliers_away
 def test_a_folder_of_outliers_is_promised_resumed_and_evaluated(tmp_path):
     folder = write_shapes(tmp_path / "others", 250)
     shutil.copy(folder / "0.npy", folder / "1000.npy")
-    settings = QUICK | {"alpha": 0.3, "promise": ONE_PROMISE | {"outliers": folder, "outlier_limit": 0.9}}
+    settings = QUICK | {
+        "alpha": 0.3,
+        "promise": ONE_PROMISE | {"outliers": folder, "outlier_limit": 0.9, "margin_db": 3},
+    }
     planned = host.calibrate(out=tmp_path / "run", plan_only=True, **settings)
     assert planned.plan.samples == QUICK["samples"]
     folder.rename(tmp_path / "aside")
@@ -124,6 +127,8 @@ def test_a_folder_of_outliers_is_promised_resumed_and_evaluated(tmp_path):
         1 - checked.outliers.unknown - checked.outliers.unanswered
     )
     assert "were unknown" in summarise_evaluation(checked)
+    weaker = host.evaluate(result, samples=20, attenuate=3).promises
+    assert weaker[0].certified and not weaker[-1].certified
     other = host.evaluate(result, samples=100, outliers=write_shapes(tmp_path / "new", 40, seed=2))
     assert other.promises[0].certified and not other.promises[-1].certified
     with pytest.raises(InputError, match="independent outliers on air"):
