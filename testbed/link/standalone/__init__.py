@@ -4,6 +4,8 @@ packet.py           what is sent ahead of the payload: wake-up signal, gap and p
 envelope.py         the wake-up receiver
 synchronisation.py  timing, carrier, level and channel, from the pilots
 impulses.py         the payload: spikes as time-hopped impulses
-    parts.py            all of those as a modulator, a wake-up receiver and a demodulator
-    listening.py        the receiver's parts on an endless stream
+counter.py          the packet's counter, which follows the payload in a stream
+neighbours.py       other sensors' packets
+parts.py            all of those as a modulator, a wake-up receiver and a demodulator
+listening.py        the receiver's parts on an endless stream
 """

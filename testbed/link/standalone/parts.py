@@ -141,7 +141,7 @@ class PacketReceiver(PacketPart, Demodulator):
     def acquire(self, searched: _Searched, alarms: np.ndarray | None, **_: float) -> Acquired:
         chips, firsts = searched
         preamble, count = self.preamble, len(chips)
-        frames, ticks = _strongest(chips, preamble) if alarms is None else _ticks(alarms, chips.shape[1])
+        frames, ticks = _strongest(chips, preamble) if alarms is None else alarm_ticks(alarms, chips.shape[1])
         if (new := firsts[frames, ticks] == UNSEARCHED).any():
             lock = synchronise(chips, frames[new], ready_after(ticks[new], preamble), preamble)
             firsts[frames[new], ticks[new]] = np.where(lock.found, lock.first, NOT_FOUND)
@@ -166,7 +166,7 @@ class PacketReceiver(PacketPart, Demodulator):
         self, chips: np.ndarray, alarms: np.ndarray | None, acquired: Acquired, listening: float
     ) -> np.ndarray:
         preamble, on = self.preamble, np.full(chips.shape[2] // TICK, alarms is None)
-        for tick in () if alarms is None else _ticks(alarms, chips.shape[2])[1]:
+        for tick in () if alarms is None else alarm_ticks(alarms, chips.shape[2])[1]:
             ready = ready_after(tick, preamble)
             if ready == acquired.found.item():
                 first = self.tune(chips, np.array([0]), acquired.found).first.item()
@@ -210,7 +210,7 @@ def ready_after(ticks: np.ndarray, preamble: Preamble) -> np.ndarray:
     return TICK * (ticks + 1) + preamble.start_up_chips
 
 
-def _ticks(alarms: np.ndarray, chips: int) -> tuple[np.ndarray, np.ndarray]:
+def alarm_ticks(alarms: np.ndarray, chips: int) -> tuple[np.ndarray, np.ndarray]:
     """The frame of each alarm, and the tick in which its row ends. Any detector's rows divide a frame evenly."""
     frames, rows = np.nonzero(alarms)
     return frames, ((rows + 1) * chips // alarms.shape[1] - 1) // TICK
