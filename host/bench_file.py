@@ -137,6 +137,13 @@ def anchored(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
             return str(value).lower()
         return os.path.abspath(folder / os.path.expanduser(value))  # noqa: PTH100, PTH111 - keeps links, and never raises
 
+    def with_recording(own: Any) -> Any:
+        return (
+            own | {"recording": anchor(own["recording"])}
+            if isinstance(own, dict) and "recording" in own
+            else own
+        )
+
     settings = dict(settings)
     for key, names in (("data", ()), ("model", SHIPPED_MODELS)):
         if key in settings:
@@ -158,6 +165,12 @@ def anchored(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
         )
         if key in CHANNEL_TABLES and isinstance(table, dict) and "name" in table:
             settings[key] = table | {"name": anchor(table["name"], CHANNEL_NAMES)}
+        if (
+            key in CHANNEL_TABLES
+            and isinstance(table, dict)
+            and isinstance(table.get("interference"), list | tuple)
+        ):
+            settings[key] = settings[key] | {"interference": list(map(with_recording, table["interference"]))}
     return settings
 
 
@@ -184,7 +197,7 @@ def setting_names(group: Any = Config, prefix: str = "") -> list[str]:
 
 
 def _explain(problem: Any) -> str:
-    known, place = setting_names(), [str(part) for part in problem["loc"]]
+    known, place = setting_names(), [part for part in problem["loc"] if isinstance(part, str)]
     if place == ["sweep"]:
         return "A file with a [sweep] table is a grid. Run it with `testbed sweep`, or remove that table."
     if problem["type"] == "extra_forbidden":

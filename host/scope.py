@@ -32,6 +32,7 @@ def describe_link(channel: ChannelSettings, radio: dict[str, Any], level_db: flo
         carried += f" The signal was then {moved} by {abs(level_db):g} dB, and not the noise."
     if change_db := radio.get("gain_change_db"):
         carried += f" The path's gain has changed by {change_db:+.1f} dB since it was calibrated."
+    carried += _describe_others(channel)
     if channel.name == "none":
         return f"No fading was emulated, {'only' if channel.add_noise else 'and'} {noise}. {carried}"
     source = channel.name if channel.name in NAMES else f"the responses in {channel.name}"
@@ -76,6 +77,25 @@ def describe_people(people: People | None) -> str:
         ),
         "these": f" It is for new recordings of the same {sent}, in this mix, and says nothing of anyone else.",
     }[people.covers]
+
+
+def _describe_others(channel: ChannelSettings) -> str:
+    others = [
+        f"a neighbour at address {own.address} with {own.per_second:g} packets a second at {own.level_db:+g} dB"
+        for own in channel.neighbours
+    ]
+    if len(others) > 2:
+        levels, rate = (
+            [own.level_db for own in channel.neighbours],
+            sum(own.per_second for own in channel.neighbours),
+        )
+        others = [
+            f"{len(others)} neighbours with {rate:g} packets a second in all, at up to {max(levels):+g} dB"
+        ]
+    for own in channel.interference:
+        often = f"{own.per_second:g} times a second" if own.per_second else "without a pause"
+        others.append(f"{own.recording or f'{own.duration} of noise'} {often} at {own.level_db:+g} dB")
+    return f" The emulated air also held {'; '.join(others)}." if others else ""
 
 
 def describe_scope(
@@ -177,6 +197,11 @@ def describe_conditions(config: Config, plan: Plan, rows: Table, seconds: float)
             f"{np.count_nonzero(outliers):,} frames held outliers from {config.promise.outliers}, at the nominal level."
             + f" The radio lost {lost:,} of them, which their promise leaves out." * bool(lost)
             + " It covers outliers like those, in the same mix, and no other kinds."
+        )
+    if config.channel.neighbours or config.channel.interference:
+        conditions["Others on air"] = (
+            "They met each frame at random, for as long as it was on air. The wake-ups and phantom answers that "
+            "they cause between packets are not in the promises: `testbed run` measures those."
         )
     if plan.in_bursts:
         blocks = len(np.unique(rows["block"]))

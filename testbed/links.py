@@ -14,7 +14,9 @@ from testbed.link.background import Recorded
 from testbed.link.channel import Channel
 from testbed.link.decision import Lead, LogLoss
 from testbed.link.impulses import ImpulseModulator, RakeReceiver
+from testbed.link.interference import Interferer
 from testbed.link.members import MeanLogLoss
+from testbed.link.standalone.neighbours import OtherSensor
 from testbed.link.standalone.parts import EnvelopeDetector, PacketModulator, PacketReceiver
 from testbed.link.triggers import TRIGGERS
 from testbed.link.wake_up import Correlator
@@ -98,8 +100,28 @@ class Link:
         return replace(self, **fitted)
 
     def channel(self, settings: ChannelSettings) -> Channel:
-        """That channel between this link's antennas."""
-        return Channel(settings, *self.modulator.antennas())
+        """That channel between this link's antennas, with whatever else is on it."""
+        channel = Channel(settings, *self.modulator.antennas())
+        if (settings.neighbours or settings.interference) and not isinstance(self.modulator, PacketModulator):
+            raise InputError(
+                "Only the standalone link has neighbours and interference. Use --link standalone."
+            )
+        for neighbour in settings.neighbours:
+            if neighbour.address == self.settings.wake_address:
+                raise InputError(
+                    f"A neighbour has the link's own address, {neighbour.address}, so the receiver would answer "
+                    "all its packets as this sensor's. Give every sensor an address of its own."
+                )
+            modulator: Any = self.at_address(neighbour.address).modulator
+            channel.emitters.append(OtherSensor(neighbour, modulator, channel))
+        channel.emitters += [Interferer(own, self.settings.chip_rate) for own in settings.interference]
+        return channel
+
+    def at_address(self, address: int) -> "Link":
+        """The same link, for the sensor that has this wake-up address."""
+        settings = self.settings.model_copy(update={"wake_address": address})
+        moved: dict[str, Any] = {r: p.attached(self.model, settings, p.fitted) for r, p in self.parts()}
+        return replace(self, settings=settings, **moved)
 
     def thresholds(self) -> list[Threshold]:
         """In the order in which they are printed."""

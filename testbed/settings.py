@@ -5,6 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from testbed.units import milliseconds
+
 MAX_STEPS = 1_024
 MAX_TAPS = 512
 
@@ -196,6 +198,37 @@ class BackgroundSettings(Settings):
     recordings: tuple[str, ...] = Field((), description="Files or folders of the sensor's own background")
 
 
+class Neighbour(Settings):
+    """Another sensor, which sends packets of random spikes at random times."""
+
+    address: int = Field(ge=0, lt=ADDRESSES, description="Its wake-up address")
+    per_second: float = Field(1.0, gt=0, le=1_000, description="Its packets")
+    level_db: float = Field(0.0, ge=-60, le=30, description="Against the link's own nominal level")
+    steps: int = Field(10, ge=1, le=MAX_STEPS, description="Of data in each packet")
+
+
+class Interference(Settings):
+    """A SigMF recording, or bursts of white noise."""
+
+    recording: str | None = Field(None, min_length=1, description="A SigMF file")
+    duration: str | None = Field(None, description='In its place, the length of a burst, such as "0.2 ms"')
+    per_second: float | None = Field(
+        None, gt=0, le=1e5, description="How often it starts, at random. Without it, it plays in a loop"
+    )
+    level_db: float = Field(
+        0.0, ge=-60, le=30, description="Its mean power in the link's band, against a pulse's"
+    )
+    offset_hz: float = Field(0.0, description="How far the link lies above the recording's centre")
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> "Interference":
+        if (self.recording is None) == (self.duration is None):
+            raise ValueError("give either a recording or the duration of a burst")
+        if self.duration is not None:
+            milliseconds(self.duration)
+        return self
+
+
 class ChannelSettings(Presets):
     """An emulated channel."""
 
@@ -212,6 +245,10 @@ class ChannelSettings(Presets):
     scale_links: bool = Field(
         False, description="Each link of a file has unit power, and not just the median one"
     )
+    neighbours: tuple[Neighbour, ...] = Field(
+        (), max_length=ADDRESSES, description="Other sensors on the air"
+    )
+    interference: tuple[Interference, ...] = Field((), max_length=8, description="What else is on it")
 
     def presets(self) -> dict[str, Any]:
         """A user's file is taken as it is."""

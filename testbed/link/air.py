@@ -8,7 +8,7 @@ from scipy.special import ndtri
 from testbed.kernels import kernel
 from testbed.link.channel import Channel
 from testbed.link.clocks import free_run
-from testbed.link.signals import SILENT, Pulses, Waveform
+from testbed.link.signals import SILENT, Emitter, Pulses, Waveform
 
 LEAD_CHIPS, TAIL_CHIPS = (36, 60), 28  # Of noise before a packet, at least and at most, and after it.
 
@@ -44,6 +44,22 @@ def radiate(
     Every frame meets a new channel. `gains`, float32 [frame], scale what is transmitted.
     clocks: draw each frame's timing within a chip, carrier error and clock error too, for a radio that has none.
     """
+    heard = arrive(waveform, channel, rng, gains, clocks)
+    for emitter in channel.emitters:
+        frames, firsts = emissions(emitter, len(heard), heard.shape[1], rng)
+        drawn = emitter.draw(len(frames), rng) if len(frames) else ()
+        for frame, first, chips in zip(frames, firsts, drawn, strict=True):
+            own = chips[max(-first, 0) : heard.shape[1] - first]
+            heard[frame, max(first, 0) :][: len(own)] += own
+    if channel.settings.add_noise:
+        heard += complex_noise(heard.shape, 10 ** (-channel.settings.snr_db / 10), rng)
+    return heard[:, None]
+
+
+def arrive(
+    waveform: Waveform, channel: Channel, rng: np.random.Generator, gains: np.ndarray, clocks: bool = True
+) -> np.ndarray:
+    """`radiate` with nothing else on air, and no noise: complex64 [frame, chip]."""
     frames, chips = waveform.chips.shape
     shape = frames, frame_chips(chips, waveform.step_chips)
     taps = channel.draw(frames, rng)[:, 0, 0] * gains[:, None]
@@ -56,9 +72,22 @@ def radiate(
         ]
         faded, heard = heard, np.zeros(shape, np.complex64)
         free_run(faded, rng.random(frames), carriers, drifts, rng.uniform(0, 2 * np.pi, frames), heard)
-    if channel.settings.add_noise:
-        heard += complex_noise(shape, 10 ** (-channel.settings.snr_db / 10), rng)
-    return heard[:, None]
+    return heard
+
+
+def emissions(
+    emitter: Emitter, frames: int, chips: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Those that reach into `frames` of so many `chips`: each one's frame, and its first chip, perhaps negative."""
+    if emitter.rate is None:
+        firsts = np.arange(0, chips + emitter.length, emitter.length) - rng.integers(
+            emitter.length, size=(frames, 1)
+        )
+        return np.nonzero(firsts < chips)[0], firsts[firsts < chips]
+    count = rng.poisson(emitter.rate * frames * (chips + emitter.length - 1))
+    if not count:  # The usual case, which a stream meets many times a second.
+        return np.zeros(0, np.int64), np.zeros(0, np.int64)
+    return rng.integers(frames, size=count), rng.integers(1 - emitter.length, chips, count)
 
 
 def frame_chips(packet_chips: int, step_chips: int) -> int:

@@ -9,7 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from testbed.errors import InputError
+from testbed.iq import Recording
 from testbed.link.channel_file import LAYOUT, read_links
+from testbed.link.signals import Emitter
 from testbed.networks.settings import Architecture
 from testbed.settings import MAX_TAPS, ChannelSettings
 
@@ -26,10 +28,12 @@ class Channel:
     link that is mostly scatter; a file is many links with none.
 
     lead: how many taps come before the first path's own chip.
+    emitters: the neighbours and the interference, which `Link.channel` adds.
     """
 
     def __init__(self, settings: ChannelSettings, rx_antennas: int, tx_antennas: int) -> None:
         self.settings = settings
+        self.emitters: list[Emitter] = []
         self._antennas = rx_antennas, tx_antennas
         fixed, scatter, delays = _path_table(settings, rx_antennas, tx_antennas)
         power = (np.abs(fixed) ** 2).mean(axis=(1, 2)) + scatter
@@ -69,7 +73,12 @@ def link_channel(settings: ChannelSettings, shape: Architecture) -> Channel:
 
 
 def channel_digest(channel: ChannelSettings) -> str:
-    """A channel's name, or the hash of its file."""
+    """A channel's name, or the hash of its file, and that of each recording of interference."""
+    recordings = (Recording(own.recording).digest() for own in channel.interference if own.recording)
+    return "+".join([_fading_digest(channel), *recordings])
+
+
+def _fading_digest(channel: ChannelSettings) -> str:
     if channel.name in NAMES:
         return channel.name
     gains, delays = read_links(path := Path(channel.name))

@@ -1,6 +1,8 @@
 """What a radio is given, and what it gives back."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -38,6 +40,19 @@ class Waveform:
     step_chips: int
     carrier_error: float
     clock_error: float
+
+
+class Emitter(Protocol):
+    """Something else on the air. Each emission is `length` chips long.
+
+    rate: emissions a chip, at random times. Without it they follow each other with no pause.
+    """
+
+    length: int
+    rate: float | None
+
+    def draw(self, count: int, rng: np.random.Generator) -> Sequence[np.ndarray]:
+        """Emissions as the receiver's antenna hears them, each complex64 [chip]. A nominal pulse reads 1."""
 
 
 @dataclass(frozen=True)
