@@ -31,6 +31,10 @@ MAX_MESSAGE_BYTES = 1 << 26
 QUIET_SECONDS, SETTLE_SECONDS = 0.2, 2.0
 DRAIN_MARGIN = 2  # Above 1, so that a backlog from any other cause shrinks too.
 SAMPLE_BYTES = np.dtype(np.complex64).itemsize
+NOT_SAMPLES = (
+    "The GNU Radio flowgraph sends something other than bare complex samples. "
+    "On both ZMQ blocks, set IO Type to complex and Pass Tags to No."
+)
 
 
 class FlowgraphSettings(Settings):
@@ -148,10 +152,7 @@ class _Reader:
             self._changed.wait_for(lambda: self._missing <= 0 or self._malformed, seconds)
             parts, self._parts, self._missing = self._parts, [], 0
         if self._malformed:
-            raise BenchError(
-                "The GNU Radio flowgraph sends something other than bare complex samples. "
-                "On both ZMQ blocks, set IO Type to complex and Pass Tags to No."
-            )
+            raise BenchError(NOT_SAMPLES)
         return np.frombuffer(bytearray().join(parts), np.complex64)
 
     def _read(self) -> None:
@@ -179,24 +180,29 @@ def open_flowgraph(settings: FlowgraphSettings) -> Iterator[Flowgraph]:
         push, pull = context.socket(zmq.PUSH), context.socket(zmq.PULL)
         pull.maxmsgsize, pull.rcvtimeo = MAX_MESSAGE_BYTES, 50
         connected = pull.get_monitor_socket(zmq.EVENT_HANDSHAKE_SUCCEEDED)
-        try:
-            push.bind(settings.tx_address)  # GNU Radio's sources connect, and its sinks bind.
-        except zmq.ZMQError as error:
-            raise BenchError(
-                f"Cannot listen on {settings.tx_address}: {zmq.strerror(error.errno or 0)}. Wait for the other run "
-                "that uses the flowgraph, or change tx_address in [gnuradio]."
-            ) from error
+        bind_transmitter(push, settings)
         pull.connect(settings.rx_address)
-        deadline = time.monotonic() + settings.timeout_seconds
-        for socket, event, block in (
-            (connected, zmq.POLLIN, f"PUSH Sink at {settings.rx_address}"),
-            (push, zmq.POLLOUT, f"PULL Source for {settings.tx_address}"),
-        ):
-            if not socket.poll(max(round(1000 * (deadline - time.monotonic())), 0), event):
-                raise BenchError(
-                    f"No GNU Radio flowgraph with a ZMQ {block} appeared within {settings.timeout_seconds:g} s. "
-                    "Start it, and check the addresses in [gnuradio]."
-                )
+        await_block(connected, zmq.POLLIN, f"PUSH Sink at {settings.rx_address}", settings)
+        await_block(push, zmq.POLLOUT, f"PULL Source for {settings.tx_address}", settings)
         reader = _Reader(pull, stack)
         reader.settle()
         yield Flowgraph(settings, push, reader)
+
+
+def bind_transmitter(push: zmq.Socket, settings: FlowgraphSettings) -> None:
+    """GNU Radio's sources connect, and its sinks bind."""
+    try:
+        push.bind(settings.tx_address)
+    except zmq.ZMQError as error:
+        raise BenchError(
+            f"Cannot listen on {settings.tx_address}: {zmq.strerror(error.errno or 0)}. Wait for the other run "
+            "that uses the flowgraph, or change tx_address in [gnuradio]."
+        ) from error
+
+
+def await_block(socket: zmq.Socket, event: int, block: str, settings: FlowgraphSettings) -> None:
+    if not socket.poll(round(1000 * settings.timeout_seconds), event):
+        raise BenchError(
+            f"No GNU Radio flowgraph with a ZMQ {block} appeared within {settings.timeout_seconds:g} s. "
+            "Start it, and check the addresses in [gnuradio]."
+        )

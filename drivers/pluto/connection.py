@@ -138,6 +138,29 @@ class Connection:
         overflow = self._devices[ADC].reg_read(STATUS_REGISTER) & OVERFLOW
         return np.frombuffer(self._buffers.pop(ADC).read(), np.int16), bool(overflow)
 
+    def start_stream(self, samples: int, buffers: int) -> None:
+        """Capture without a pause, into so many kernel buffers. It takes the place of `capture`."""
+        self._buffers.pop(ADC, None)
+        self._devices[ADC].set_kernel_buffers_count(buffers)
+        self._open(ADC, samples)
+        self._devices[ADC].reg_write(STATUS_REGISTER, OVERFLOW)
+
+    def read_stream(self) -> tuple[np.ndarray, bool]:
+        """The next int16 [2 × sample], and whether any samples have been dropped since the stream began."""
+        self._buffers[ADC].refill()
+        overflow = self._devices[ADC].reg_read(STATUS_REGISTER) & OVERFLOW
+        return np.frombuffer(self._buffers[ADC].read(), np.int16), bool(overflow)
+
+    def send_once(self, words: np.ndarray) -> None:
+        """Queue int16 [2 × sample], to be played once. Every call must give as many."""
+        if DAC not in self._buffers:
+            self._buffers[DAC] = self._iio.Buffer(self._devices[DAC], len(words) // 2, False)
+        self._buffers[DAC].write(words.view(np.uint8))
+        self._buffers[DAC].push()
+
+    def set_tx_gain(self, decibels: float) -> None:
+        self._watched["tx"][0].value = str(decibels)
+
     def _open(self, name: str, samples: int) -> None:
         if samples > MAX_BUFFER_SAMPLES:
             raise InputError(

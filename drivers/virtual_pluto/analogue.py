@@ -39,11 +39,15 @@ _QUANTILES = (ndtri((np.arange(4096) + 0.5) / 4096) / math.sqrt(2)).astype(np.fl
 
 @dataclass(frozen=True)
 class Wave:
-    """complex64 [sample] that a DAC plays from `start` seconds on, with full scale at 1."""
+    """complex64 [sample] that a DAC plays from `start` seconds on, with full scale at 1.
+
+    gain_db: the transmitter's, for one that is played once, which may be over before a buffer is filled.
+    """
 
     samples: np.ndarray
     start: float
     cyclic: bool
+    gain_db: float | None = None
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import errno
 from collections import deque
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from drivers.virtual_pluto.unit import OVERFLOW, UNDERFLOW, Unit, refusal
 MAX_SAMPLES = 1 << 24
 MAX_START_SECONDS = 1e-3  # From creating a buffer to its first sample.
 DROPPED_SAMPLES = 4_099
+MAX_ECHO_SECONDS = 1e-3
 DMA_BYTES = 8  # A kernel buffer is filled to a multiple of this.
 
 
@@ -72,6 +74,9 @@ class RxBuffer(Buffer):
         self.samples = self.size // DMA_BYTES * DMA_BYTES // (2 * len(self.columns)) or samples
         self._queue: deque[list[Scene]] = deque()
         self._filled_until = unit.clock.now() + unit.rng.uniform(0, MAX_START_SECONDS)
+        for played, queue in zip(unit.source.played, unit.source.pushed, strict=True):
+            while len(played) > len(queue):  # What a closed buffer held is over, or was cut off.
+                played.popleft()
         self._enqueue()
         unit.buffers[ADC] = self
 
@@ -96,6 +101,9 @@ class RxBuffer(Buffer):
 
     def fill(self, scenes: list[Scene], striking: set[str]) -> np.ndarray:
         """int16 [sample, enabled column]. This is the slow part, and needs no lock."""
+        ended = scenes[0].start + self.samples / scenes[0].rx.rate
+        if self.unit.kernel_buffers[ADC] > 1:  # A stream hears what is sent while the buffer fills.
+            self.unit.clock.wait_until(ended)
         dropped = DROPPED_SAMPLES * bool(striking & {"overflow", "underflow", "gap"})
         heard = [
             self._hear(scene, n, self.samples + dropped)
@@ -106,7 +114,7 @@ class RxBuffer(Buffer):
             codes = np.delete(codes, np.s_[self.samples // 2 : self.samples // 2 + dropped], axis=0)
         if len(self.columns) < codes.shape[1]:
             codes = codes[:, np.array(self.columns) - 2 * self.channels[0]]
-        self.unit.clock.wait_until(scenes[0].start + self.samples / scenes[0].rx.rate)
+        self.unit.clock.wait_until(ended)
         return np.ascontiguousarray(codes)
 
     def _enqueue(self) -> None:
@@ -130,16 +138,25 @@ class RxBuffer(Buffer):
     def _hear(self, scene: Scene, channel: int, count: int) -> np.ndarray:
         """int16 [sample, I/Q]."""
         unit, heard = self.unit, np.zeros(count, np.complex64)
+        played = list((unit if scene.digital else unit.source).played[channel]) if scene.waves else []
+        waves = scene.waves + [
+            wave
+            for wave in played
+            if -(len(wave.samples) / scene.tx.rate + MAX_ECHO_SECONDS)
+            < wave.start - scene.start
+            < count / scene.rx.rate
+        ]
         if scene.digital:
-            for wave in scene.waves:
+            for wave in waves:
                 times = round((scene.start - wave.start) * scene.rx.rate) + np.arange(count)
                 playing = wave.cyclic | ((times >= 0) & (times < len(wave.samples)))
                 heard += playing * wave.samples.take(times, mode="wrap")
             return (STEPS * heard).view(np.float32).astype(np.int16).reshape(-1, 2)
-        for wave in scene.waves:
+        for wave in waves:
+            tx = scene.tx if wave.gain_db is None else replace(scene.tx, gain_db=wave.gain_db)
             for delay, gain_db in ((0.0, 0.0), *unit.settings.echoes):
                 path_db = gain_db - unit.settings.loss_db
-                add_path(heard, scene.start - delay, wave, scene.tx, scene.rx, path_db, unit.rng)
+                add_path(heard, scene.start - delay, wave, tx, scene.rx, path_db, unit.rng)
         if "interferer" in unit.settings.faults:
             add_interferer(heard, scene.rx.rate, unit.rng)
         if unit.values["bb_dc_offset"]:

@@ -17,6 +17,7 @@ STATUS_REGISTER, UNDERFLOW, OVERFLOW = 0x80000088, 1, 4
 MIN_RATE_WITHOUT_FIR = 25_000_000 // 12
 DDS_PERIOD = 1 << 16  # Its phase accumulator has 16 bits.
 KERNEL_BUFFERS = 4
+REMEMBERED = 256  # Buffers that were played once, for a receiver that has yet to reach their time.
 LEAK_DBFS, FAULTY_LEAK_DBFS = -55.0, -25.0
 FAULTY_OFFSET_HZ = 20e3
 MAX_DC = 0.01  # Of full scale, in I and in Q.
@@ -60,6 +61,7 @@ class Unit:
         self.settings, self.clock, self.source = settings, clock, self
         self.rng = np.random.default_rng()
         self.plugged_in, self.captures = True, 0
+        self.played: list[deque[Wave]] = [deque(maxlen=REMEMBERED) for _ in range(settings.channels)]
         self._ppm = -settings.ppm if number else settings.ppm
         self._leak = amplitude(FAULTY_LEAK_DBFS if "lo-leak" in settings.faults else LEAK_DBFS)
         groups = attribute_groups(settings.channels)
@@ -169,7 +171,14 @@ class Unit:
             start -= self.rng.uniform(0, len(samples) / rate)
         elif queue and start > self.played_until(channel):
             self.status[DAC] |= UNDERFLOW
-        queue.append(Wave(samples, start if cyclic else max(start, self.played_until(channel)), cyclic))
+        if cyclic:
+            queue.append(Wave(samples, start, cyclic))
+            return
+        queue.append(
+            Wave(samples, max(start, self.played_until(channel)), cyclic, self.values[f"tx_gain{channel}"])
+        )
+        if self.is_on("tx") or self.values["loopback"]:
+            self.played[channel].append(queue[-1])
 
     def played_until(self, channel: int) -> float:
         """When the last buffer that was pushed runs out."""
@@ -182,7 +191,7 @@ class Unit:
         return 0.0 if self.values["loopback"] == 1 else self._leak
 
     def waves(self, channel: int) -> list[Wave]:
-        """All that one DAC plays. Without a buffer, it falls back to the DDS."""
+        """All that one DAC repeats. Without a buffer, it falls back to the DDS."""
         if self.played_until(channel) == math.inf:
             return list(self.pushed[channel])
         idle = np.zeros(DDS_PERIOD, np.complex64)
@@ -193,4 +202,4 @@ class Unit:
                 idle += (
                     (1j if n & 2 else 1) * np.rint(scale * (STEPS - 1) * np.sin(2 * np.pi * turns)) / STEPS
                 )
-        return [Wave(idle + np.complex64(self.leak()), 0.0, True), *self.pushed[channel]]
+        return [Wave(idle + np.complex64(self.leak()), 0.0, True)]
