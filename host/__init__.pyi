@@ -1,3 +1,4 @@
+from .commands.battery import battery as battery
 from .commands.calibrate import calibrate as calibrate
 from .commands.calibrate import resume as resume
 from .commands.doctor import doctor as doctor
@@ -9,11 +10,14 @@ from .commands.export_nir import export_nir as export_nir
 from .commands.export_sigmf import export_sigmf as export_sigmf
 from .commands.import_nir import import_nir as import_nir
 from .commands.inspect import inspect as inspect
+from .commands.listen import listen as listen
 from .commands.make_keys import make_keys as make_keys
 from .commands.monitor import monitor as monitor
 from .commands.node import node as node
 from .commands.report import report as report
 from .commands.reproduce import reproduce as reproduce
+from .commands.run import run as run
+from .commands.send import send as send
 from .commands.sound import sound as sound
 from .commands.sweep import sweep as sweep
 from .commands.torch_model import torch_model as torch_model

@@ -26,6 +26,7 @@ from testbed.settings import (
     Settings,
     link_name,
 )
+from testbed.streaming.battery import Power
 
 DEFAULT_SAMPLES = {"paper": 6_000, "replay": 2_000}
 # Their receivers have noise of their own, and their path has a gain to measure.
@@ -51,14 +52,6 @@ OwnPart = Annotated[
         lambda part: (part if isinstance(part, PartRecord) else PartRecord.of(part)).model_dump()
     ),
 ]
-
-
-class Power(Settings):
-    """What turns receiver-on steps into joules."""
-
-    step_seconds: float = Field(gt=0, description="Duration of one step")
-    main_receiver_watts: float = Field(gt=0, description="Power of the main receiver while on")
-    wake_receiver_watts: float = Field(ge=0, description="Power of the wake-up receiver, which is always on")
 
 
 class Config(Settings):

@@ -28,6 +28,8 @@ class Stream(IntEnum):
     EVALUATION = 3
     MONITOR = 4
     EXPERIMENT = 5
+    PLAYLIST = 20
+    RUNNING = 21
 
 
 class Track(Protocol):

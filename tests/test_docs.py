@@ -40,6 +40,7 @@ def test_links_lead_somewhere(page):
         ("api", "(?s)decide=.*Certified.setting=40"),
         ("framing", "20, 3, 1920. False False"),
         ("lava", "5, 60, 10"),
+        ("running", r"(?s)1\d{6} .*1 packet"),
         ("networks", "3, 20, 10"),
     ],
 )

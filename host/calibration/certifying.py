@@ -125,7 +125,7 @@ def describe_answers(table: Table, shape: Architecture) -> dict:
 
 def joules(config: Config, energy: float) -> Joules | None:
     """A frame's energy at this many receiver-on steps, if the bench file gives powers."""
-    if (power := config.power) is None:
+    if (power := config.power) is None or power.step_seconds is None:
         return None
     frame_seconds = config.link.frame_steps * power.step_seconds
     listening = frame_seconds * power.wake_receiver_watts

@@ -80,6 +80,53 @@ def other_bench(command: Any) -> Any:
     return command
 
 
+json_lines = click.option("--json", "as_json", is_flag=True, help="Print each answer as a line of JSON.")
+windows = click.option(
+    "--windows",
+    type=float,
+    metavar="SHARE",
+    help="Let the wake-up receiver sleep, and miss this share of packets.",
+)
+
+
+def sensor_end(command: Any) -> Any:
+    """What `run` and `send` take for the sensor."""
+    for option in (
+        click.option("--seed", type=int, help="Another seed."),
+        click.option(
+            "--duty-cycle",
+            type=float,
+            default=0.01,
+            metavar="SHARE",
+            help="The most time on air. Default: 0.01.",
+        ),
+        click.option("--real-time", is_flag=True, help="Play the events at their own pace."),
+        click.option(
+            "--gap", type=float, metavar="SECONDS", help="Between a folder's recordings. Default: 1."
+        ),
+        click.option(
+            "--events",
+            required=True,
+            metavar="SOURCE",
+            help="A recording, a folder of them, tcp://127.0.0.1:PORT, or camera.",
+        ),
+    ):
+        command = option(command)
+    return command
+
+
+def streaming(command: Any) -> Any:
+    """What `run`, `send` and `listen` all take."""
+    for option in (
+        click.option("--seconds", type=float, help="Stop after this much of the stream."),
+        click.option("--config", metavar="NAME|FILE", help="A bench file, to lay over the run's own."),
+        *(parts, nodes, npu, uri),
+        click.option("--radio", metavar="NAME", help="Another radio."),
+    ):
+        command = option(command)
+    return command
+
+
 def _numbers(text: str | None) -> tuple[int, int] | None:
     if text is None:
         return None

@@ -89,6 +89,11 @@ class Evaluation(Record):
         return max(self.class_loss.values())
 
 
+def require_attenuation(attenuate: float) -> None:
+    if not abs(attenuate) <= MAX_ATTENUATION_DB:
+        raise InputError(f"--attenuate must be within {MAX_ATTENUATION_DB} dB of 0, but it is {attenuate:g}.")
+
+
 def evaluate(
     run: RunLike,
     *,
@@ -109,8 +114,7 @@ def evaluate(
     `outliers` is a folder of recordings of no class, whose `Test` part is sent too; by default the run's own.
     `confidence` asks for the scores' calibration error, as they are and after each kind of scaling.
     """
-    if not abs(attenuate) <= MAX_ATTENUATION_DB:
-        raise InputError(f"--attenuate must be within {MAX_ATTENUATION_DB} dB of 0, but it is {attenuate:g}.")
+    require_attenuation(attenuate)
     finished = Finished.open(run)
     certificate, config = finished.certificate, finished.bench_config(settings | {"samples": samples})
     if confidence and "score" in config.parts:

@@ -44,8 +44,7 @@ def export_sigmf(run: str | Path, out: str | Path) -> SigmfExport:
         raise InputError(f"{folder.path} kept no raw samples. Make a run with `testbed calibrate --keep-iq`.")
     if not (batches and radio):
         raise InputError(f"{folder.path} has sent nothing yet. Carry on with `testbed calibrate --resume`.")
-    base = Path(out).with_suffix("") if Path(out).suffix in (".sigmf", *SUFFIXES) else Path(out)
-    meta, data = (Path(f"{base}{suffix}") for suffix in SUFFIXES)
+    meta, data = sigmf_paths(out)
     require_new(meta)
     require_new(data)
 
@@ -78,6 +77,12 @@ def export_sigmf(run: str | Path, out: str | Path) -> SigmfExport:
     recording = SigMFFile({"global": header, "captures": captures, "annotations": annotations})
     write_whole(meta, recording.dumps().encode(), overwrite=False)
     return SigmfExport(meta=meta, data=data, frames=frames, samples=first)
+
+
+def sigmf_paths(out: str | Path) -> tuple[Path, Path]:
+    """The metadata and the data of a recording, from its name with or without a suffix."""
+    base = Path(out).with_suffix("") if Path(out).suffix in (".sigmf", *SUFFIXES) else Path(out)
+    return Path(f"{base}{SUFFIXES[0]}"), Path(f"{base}{SUFFIXES[1]}")
 
 
 def _bursts(run: Run, batches: list[str]) -> Iterator[tuple[RawBurst, list[dict[str, Any]]]]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from host.files import ensure_folder, write_whole
 from host.progress import log
-from host.reporting import answers, candidates, frame, levels, packet, scores
+from host.reporting import answers, battery, candidates, frame, levels, packet, scores
 from host.reporting.charts import Chart, can_draw, styled
 from host.reporting.evidence import Evidence, gather
 from host.reporting.page import render_page
@@ -29,6 +29,7 @@ CHARTS: tuple[Callable[[Evidence], Chart | None], ...] = (
     answers.set_sizes,
     answers.coverage,
     answers.reliability,
+    battery.battery,
 )
 
 

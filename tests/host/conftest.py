@@ -53,3 +53,9 @@ def run(finished, tmp_path):
 def recordings(tmp_path_factory):
     root = tmp_path_factory.mktemp("recordings")
     return write_part(write_part(root, "Train", 400), "Test", 100)
+
+
+@pytest.fixture(scope="session")
+def certified(tmp_path_factory):
+    """The folder of a run that a stream can use."""
+    return host.calibrate(out=tmp_path_factory.mktemp("certified"), link="standalone", **QUICK).run

@@ -70,7 +70,7 @@ def test_a_file_saved_on_windows_reads_the_same(load):
         ("link.signal_steps = 61", "signal_steps must not exceed frame_steps"),
         ("link.frame_steps = 10_000_000", "link.frame_steps should be less than or equal to 1024"),
         ("link = 3", "link must be a table"),
-        ("[power]\nstep_seconds = 1", "power.main_receiver_watts is missing"),
+        ("[[channel.neighbours]]\nper_second = 1", "channel.neighbours.address is missing"),
         ("alpha = 0,1", "line 1"),
         ("alpha = 0.1".encode("utf-16"), "not UTF-8"),
     ],

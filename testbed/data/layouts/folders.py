@@ -75,7 +75,7 @@ def part_at(path: Path) -> Part | None:
 
 def list_part(tree: Tree, part: Part, has_parts: bool) -> Listing:
     """`has_parts` says that the tree holds `part` alone."""
-    paths = [name.split("/") for name in _recordings(tree)]
+    paths = [name.split("/") for name in recordings_in(tree)]
     depth = _shared_folders(paths)  # Becomes the level of the classes.
     if has_parts:  # A single class is no wrapping, but the part's own name once more is.
         own = _bare_name(tree.root)
@@ -117,7 +117,7 @@ def parts_among(names: Collection[str], holds_folders: Callable[[str], bool]) ->
     return {name: parts[name] for name in [name for name in found if not rests[name]] or found}
 
 
-def _recordings(tree: Tree) -> list[str]:
+def recordings_in(tree: Tree) -> list[str]:
     """Tables beside files of other formats are often notes or labels, so they count only if they name events."""
     known = [name for name in tree.names if name.lower().endswith(SUFFIXES)]
     tables = [name for name in known if name.lower().endswith(text.SUFFIXES)]

@@ -1,0 +1,1 @@
+"""What `run`, `send` and `listen` share: the run that they open, their sources and radios, and their status."""
