@@ -8,8 +8,10 @@ import click
 import numpy as np
 
 import host
-from drivers.framing import FrontEnd, Impairments, up_convert
+from drivers.framing import FrontEnd, Impairments, Layout, up_convert
+from drivers.virtual_pluto.server import USB_BYTES_PER_SECOND
 from host.datasets import open_data
+from host.runs.run import Run
 from testbed.data.selection import unseen
 from testbed.link.air import complex_noise
 from testbed.link.standalone.envelope import PEAK, detect, share_for
@@ -82,13 +84,13 @@ def speed(data):
 
 
 @main.command()
-@click.option("--seconds", default=300, help="Of air, at each noise level.")
+@click.option("--seconds", default=100, help="Of air, at each noise level.")
 def noise(seconds):
     """False wake-ups on noise alone, over the Beta distribution's."""
     link, rng, chances = (
         link_named("standalone"),
         np.random.default_rng(0),
-        np.array([1e-4, 1e-5, 1e-6, 1e-7]),
+        np.array([1e-4, 1e-5, 1e-6]),
     )
     preamble, chips = link.wake_up.preamble, 4 * round(link.settings.chip_rate / 4)
     for noise_db in (-40, -10, 20):
@@ -145,7 +147,8 @@ def plutos(data):
             ("Two Plutos", "two-plutos-antennas", virtual),
         ):
             margin = host.doctor(bench, **common, **settings).margin_db
-            certificate = host.calibrate(bench, out=Path(folder, name), **common, **settings).certificate
+            result = host.calibrate(bench, out=Path(folder, name), **common, **settings)
+            certificate = result.certificate
             objective = certificate.measured.objective(certificate.gamma)
             base = base or objective
             print(
@@ -153,6 +156,18 @@ def plutos(data):
                 f"{certificate.frames_on_air:,} frames in {certificate.seconds['on_air']:.1f} s, "
                 f"{certificate.frames_lost} lost"
             )
+        print(f"USB and the air alone account for {usb_seconds(result):.1f} s of that")
+
+
+def usb_seconds(result):
+    """Each burst is uploaded, captured and downloaded in turn. It does not depend on this computer's load."""
+    run = Run(result.run)
+    link, seconds = Link.of(run.model(), run.config().link), 0.0
+    for frames in np.unique(run.schedule()["block"], return_counts=True)[1]:
+        burst = Layout(frames, *link.modulator.frame_size(result.plan.packet_steps), aided=False)
+        seconds += 4 * (burst.period_samples + burst.capture_samples) / USB_BYTES_PER_SECOND
+        seconds += burst.capture_samples / link.settings.sample_rate
+    return seconds
 
 
 if __name__ == "__main__":

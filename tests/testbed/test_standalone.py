@@ -41,7 +41,7 @@ class Air:
         rng = np.random.default_rng(0)
         self.payload, self.spikes = payload, rng.random((frames, steps, payload.neurons)) < rate
         if graded:
-            self.spikes = self.spikes * rng.uniform(0.5, 2, self.spikes.shape)
+            self.spikes = self.spikes * rng.choice([-1, 0.5, 1, 2], self.spikes.shape)
         sent = np.hstack([np.tile(sender.chips, (frames, 1)), payload.modulate(self.spikes)])
         taps = Channel(ChannelSettings(name=channel), 1, 1).draw(frames, rng)[:, 0, 0]
         self.delays, self.carriers = rng.uniform(400, 464, frames), rng.uniform(-FIFTY_PPM, FIFTY_PPM, frames)

@@ -149,12 +149,12 @@ def _demodulate(
                     at = count + place + begin - first
                     matched = signs[neuron] * _match(rest, at, taps, begin, end) + values[neuron] * energy
                     # The first sweeps solve least squares within bounds, which no wrong decision can mislead.
-                    value = max(matched / (energy + noise / 4), 0)
+                    value = matched / (energy + noise / 4)
                     if graded and sweep == SWEEPS - 1:
                         value *= _chance(prior + (matched * value - energy * value**2 / 2) * 2 / noise - 1)
                     elif not graded:
                         value = (
-                            min(value, 1)
+                            min(max(value, 0), 1)
                             if sweep < SWEEPS - 2
                             else _chance(prior + (2 * matched - energy) / noise)
                         )
@@ -171,14 +171,14 @@ def _demodulate(
                 power += values[pulse] ** 2
                 if pulse < neurons:
                     estimates[row, step, pulse] = values[pulse]
-                    spiked += min(values[pulse], 1)
+                    spiked += min(abs(values[pulse]), 1)
             tried, trained = tried + neurons, min(trained + power, max(TAP_MEMORY, 3 * power))
             left = 0.0
             for chip in range(size):
                 left += rest[count + chip].real ** 2 + rest[count + chip].imag ** 2
             noise += (left / size + ROUNDING_NOISE - noise) / min(step + 2, 8)
             for pulse in range(pulses):
-                if values[pulse] > 0.5:
+                if abs(values[pulse]) > 0.5:
                     place, weight = own_places[pulse], np.float32(signs[pulse] * values[pulse] / trained)
                     for tap in range(max(low, first - place), min(high, size - place + first)):
                         taps[tap] += weight * rest[count + place + tap - first]

@@ -96,7 +96,7 @@ def test_a_local_worker_that_dies_costs_no_point(swept, tmp_path):
 
 def test_a_failed_point_is_recorded_and_only_it_is_run_again(tmp_path):
     room = shutil.copy(STREET_CANYON, tmp_path / "room.npz")
-    file = sweep_file(tmp_path, '[sweep]\nchannel = ["room.npz", "tdl-a"]')
+    file = sweep_file(tmp_path, 'link = "ideal"\n[sweep]\nchannel = ["room.npz", "tdl-a"]')
 
     def change_the_room():
         room.write_bytes(room.read_bytes() + b"\0")
