@@ -1,10 +1,12 @@
+import math
+
 import pytest
 from click.testing import CliRunner
 
 import host
 from host.cli import main
 from host.terminal.monitor import LiveView
-from tests.host.conftest import strict_json
+from tests.host.conftest import QUICK, strict_json
 
 
 def command(run, arguments):
@@ -27,11 +29,18 @@ def test_an_endless_watch_stops_with_status_4_soon_after_the_snr_falls(finished)
     assert not state["certified_link"] and "weakened by 15 dB" in state["link"]
 
 
-def test_adapting_returns_the_loss_to_alpha_and_still_raises_the_alarm(finished_ideal):
+def test_adapting_returns_the_loss_to_alpha_and_still_raises_the_alarm(tmp_path):
     """No λd answers a packet that the standalone receiver never heard, so this takes the ideal one."""
-    state = host.monitor(finished_ideal.run, frames=3_500, snr_drop=12, drop_after=0, adapt=True)
+    run = host.calibrate(out=tmp_path, link={"name": "ideal", "trigger": "cusum"}, **QUICK)
+    assert run.certificate.thresholds.decide < math.log(10)  # Above that, an unheard frame is no loss.
+    state = host.monitor(run, frames=3_500, snr_drop=12, drop_after=0, adapt=True)
     assert state.frames == 3_500 and state.alarms > 1 and state.loss_unadapted > 0.2
     assert state.recent.loss == pytest.approx(0.1, abs=0.02)
+
+
+def test_it_warns_where_unheard_frames_are_answered_with_every_class(finished_ideal, caplog):
+    state = host.monitor(finished_ideal.run, frames=50, snr_drop=30, drop_after=0)
+    assert state.alarm != ("may raise no alarm" in caplog.text)
 
 
 def test_ctrl_c_prints_the_result_so_far(finished, monkeypatch):
