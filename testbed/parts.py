@@ -202,13 +202,7 @@ class Modulator(Part, ABC):
 
 
 class Demodulator(Part, ABC):
-    """The main receiver, from its converters to the decoder's input. `chips` are [frame, lane, chip, I/Q].
-
-    answers_asleep: whether a frame in which it found no pilots is scored as if the decoder had been silent,
-        as in the paper. Otherwise such a frame has no answer, which is an error at any λd.
-    """
-
-    answers_asleep = False
+    """The main receiver, from its converters to the decoder's input. `chips` are [frame, lane, chip, I/Q]."""
 
     @abstractmethod
     def digitise(self, lanes: np.ndarray) -> np.ndarray:

@@ -146,7 +146,7 @@ class Pipeline:
             counts, steps = self._count(chips, frames, found, own, grid.decision)
             heard = found != NOT_FOUND
             scores.append(self._score(counts, steps, grid.decision))
-            scores[-1][:, capture.lost[frames] | ~(heard | demodulator.answers_asleep)] = np.nan
+            scores[-1][:, capture.lost[frames] | ~(heard | self.link.settings.answers_asleep)] = np.nan
             listening.append(steps + heard * demodulator.pilot_steps())
             if model.members > 1:
                 by_member = counts.reshape(*steps.shape, model.members, -1)

@@ -42,6 +42,7 @@ AIDED_ONLY = (
     "combine_paths",
     "sleep_again",
     "pilot_threshold",
+    "answers_asleep",
 )
 STANDALONE_ONLY = (
     "packet_steps",
@@ -62,6 +63,7 @@ LINK_PRESETS: dict[str, dict[str, Any]] = {
         "combine_paths": False,
         "sleep_again": False,
         "stop_early": False,
+        "answers_asleep": True,
     },
 }
 
@@ -94,6 +96,10 @@ class LinkSettings(Presets):
     combine_paths: bool = Field(True, description="The correlator adds the energy of all fingers")
     sleep_again: bool = Field(True, description="The main receiver sleeps when it finds no pilots")
     stop_early: bool = Field(True, description="Replay may switch the receiver off once a class leads")
+    answers_asleep: bool = Field(
+        False,
+        description="A frame that is not heard is scored as a silent decoder's, and is not simply an error",
+    )
     pilot_threshold: float = Field(0.35, gt=0, description="Pilots count as found above this; 1 is nominal")
     packet_steps: int | None = Field(
         None, ge=1, le=MAX_STEPS, description="The longest packet that is tried; without it, signal_steps"

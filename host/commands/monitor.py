@@ -81,7 +81,7 @@ def monitor(
     link, thresholds = finished.link(config), certificate.thresholds
     scene, background = finished.scene(config, link)
     same_background = background == finished.plan.background
-    if link.demodulator.answers_asleep and thresholds["decide"] >= math.log(link.model.shape.classes):
+    if config.link.answers_asleep and thresholds["decide"] >= math.log(link.model.shape.classes):
         log.warning(
             "At this λd a frame that was never heard is answered with every class, which is no loss. So a failing "
             "link may raise no alarm: watch the size of the answers, or use the standalone link."

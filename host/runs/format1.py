@@ -26,9 +26,10 @@ LINKS = {"replay": "ideal", "paper": "paper"}
 
 
 def request(fields: Fields) -> Fields:
-    """It had one promise and the paper's trigger, and scaled each link of a channel file."""
+    """It had one promise, the paper's trigger and sleeping answers, and scaled each link of a channel file."""
+    papers = {"trigger": "cusum", "answers_asleep": True}
     config = fields["config"] | {
-        "link": fields["config"]["link"] | {"name": LINKS[fields["config"]["method"]], "trigger": "cusum"}
+        "link": fields["config"]["link"] | {"name": LINKS[fields["config"]["method"]]} | papers
     }
     for table in ("channel", "twin_channel"):
         name = config[table]["name"]

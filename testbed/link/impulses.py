@@ -45,7 +45,6 @@ class ImpulseModulator(Modulator):
 class RakeReceiver(Demodulator):
     """Finds the pilots by their agreement, and sums each neuron's fingers with the weights that they give."""
 
-    answers_asleep = True
     _equaliser: Any
 
     def attached(self, *context: Any) -> "RakeReceiver":

@@ -31,15 +31,16 @@ def test_an_endless_watch_stops_with_status_4_soon_after_the_snr_falls(finished)
 
 def test_adapting_returns_the_loss_to_alpha_and_still_raises_the_alarm(tmp_path):
     """No λd answers a packet that the standalone receiver never heard, so this takes the ideal one."""
-    run = host.calibrate(out=tmp_path, link={"name": "ideal", "trigger": "cusum"}, **QUICK)
+    run = host.calibrate(out=tmp_path, link={"name": "ideal", "trigger": "cusum", "answers_asleep": True}, **QUICK)
     assert run.certificate.thresholds.decide < math.log(10)  # Above that, an unheard frame is no loss.
     state = host.monitor(run, frames=3_500, snr_drop=12, drop_after=0, adapt=True)
     assert state.frames == 3_500 and state.alarms > 1 and state.loss_unadapted > 0.2
     assert state.recent.loss == pytest.approx(0.1, abs=0.02)
 
 
-def test_it_warns_where_unheard_frames_are_answered_with_every_class(finished_ideal, caplog):
-    state = host.monitor(finished_ideal.run, frames=50, snr_drop=30, drop_after=0)
+def test_it_warns_where_unheard_frames_are_answered_with_every_class(tmp_path, caplog):
+    run = host.calibrate(out=tmp_path, link={"answers_asleep": True}, **QUICK | {"alpha": 0.02}).run
+    state = host.monitor(run, frames=50, snr_drop=30, drop_after=0)
     assert state.alarm != ("may raise no alarm" in caplog.text)
 
 
@@ -70,3 +71,8 @@ def test_ctrl_c_prints_the_result_so_far(finished, monkeypatch):
 def test_bad_input_gets_one_message(finished, arguments, message):
     result = command(finished.run, arguments)
     assert result.exit_code == 2 and message in result.stderr and not result.stdout
+
+
+def test_by_default_a_link_that_falls_silent_raises_the_alarm(finished_ideal):
+    state = host.monitor(finished_ideal.run, frames=50, snr_drop=30, drop_after=0)
+    assert state.alarm and state.loss > 0.9

@@ -25,7 +25,7 @@ from tests.recordings import open_folder, real_nmnist
 
 MODEL, DIGITS = load_model("nmnist"), Digits("Train")
 ENGINE, HYPERNETWORK = Engine(MODEL), Hypernetwork(MODEL)
-PAPER, SLEEPER = LinkSettings(name="paper"), LinkSettings(name="ideal")
+PAPER, SLEEPER = LinkSettings(name="paper"), LinkSettings(name="ideal", answers_asleep=True)
 
 
 def live_receiver(chips, thresholds, link):
