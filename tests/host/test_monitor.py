@@ -31,7 +31,9 @@ def test_an_endless_watch_stops_with_status_4_soon_after_the_snr_falls(finished)
 
 def test_adapting_returns_the_loss_to_alpha_and_still_raises_the_alarm(tmp_path):
     """No λd answers a packet that the standalone receiver never heard, so this takes the ideal one."""
-    run = host.calibrate(out=tmp_path, link={"name": "ideal", "trigger": "cusum", "answers_asleep": True}, **QUICK)
+    run = host.calibrate(
+        out=tmp_path, link={"name": "ideal", "trigger": "cusum", "answers_asleep": True}, **QUICK
+    )
     assert run.certificate.thresholds.decide < math.log(10)  # Above that, an unheard frame is no loss.
     state = host.monitor(run, frames=3_500, snr_drop=12, drop_after=0, adapt=True)
     assert state.frames == 3_500 and state.alarms > 1 and state.loss_unadapted > 0.2
