@@ -88,7 +88,7 @@ class _Walk:
         elif "__wrapped__" in dir(value) and not isinstance(value, type):  # Decorated, as by Numba.
             yield from self.pieces(value.__wrapped__)
         elif not isinstance(value, type | types.FunctionType | types.ModuleType | types.BuiltinFunctionType):
-            yield from self.pieces((type(value), getattr(value, "__dict__", None)))
+            yield from self.pieces((type(value), getattr(value, "__dict__", None) or _held(value)))
         elif not self._is_users(value):
             yield getattr(value, "__qualname__", value.__name__).encode()
         elif isinstance(value, type):
@@ -120,6 +120,15 @@ class _Walk:
                 f"The source of {getattr(value, '__qualname__', value)} cannot be read, so a run could not tell "
                 "whether it had changed. Define it in a file or a notebook."
             ) from error
+
+
+def _held(value: Any) -> Any:
+    """What an object with no `__dict__` holds, such as its slots, as pickling sees it. A ufunc has only its name."""
+    try:
+        _, *held = value.__reduce_ex__(4)
+    except TypeError:
+        return getattr(value, "__name__", None)
+    return [list(own) if isinstance(own, Iterator) else own for own in held]
 
 
 def _is_written(name: str, member: Any) -> bool:

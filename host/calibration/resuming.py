@@ -29,16 +29,20 @@ def require_same_files(config: Config, plan: Plan, link: Link) -> None:
             f"The model {config.model_dump()['model']} has changed since the plan. Restore it, or start a new run."
         )
     link.channel(config.channel)
-    if channel_digest(config.channel) != plan.digests["channel"]:
-        raise InputError(
-            f"The channel {config.channel.name} has changed since the plan. Restore it, or start a new run."
-        )
+    require_same_channel(config, plan)
     for name, now in installed_versions().items():
         if (then := plan.versions.get(name, now)) != now:
             log.warning(
                 f"The plan was made with {name} {then}, and this is {now}. The promise holds, but the emulated "
                 "noise and fading may not be those of an unbroken run."
             )
+
+
+def require_same_channel(config: Config, plan: Plan) -> None:
+    if channel_digest(config.channel) != plan.digests["channel"]:
+        raise InputError(
+            f"The channel {config.channel.name} has changed since the plan. Restore it, or start a new run."
+        )
 
 
 def require_same_bench(before: BenchRecord, now: BenchRecord) -> None:

@@ -13,15 +13,16 @@ from host.bench.opening import as_given
 from host.bench_file import override
 from host.calibration.inputs import check_inputs
 from host.calibration.planning import make_plan
+from host.calibration.resuming import require_same_channel
 from host.commands.calibrate import Calibration, finish, reported
 from host.own_parts import EQUIPMENT, RECEIVER_ROLES, require_same_parts
 from host.runs.finished import Finished
 from host.runs.folder import make_folder
 from host.runs.records import Origin, Request
 from host.runs.run import BATCHES, BENCH, PLAN, REQUEST, RESENDS, SAMPLES, Run, RunLike
-from testbed.batches import Track, untracked
+from testbed.batches import Track, generator, untracked
 from testbed.errors import InputError
-from testbed.links import STAGES
+from testbed.links import STAGES, Link
 from testbed.networks.model import Model
 from testbed.parts import Part
 
@@ -71,6 +72,8 @@ def explore(
             "The data set has changed since the run. Restore it, or give its new place with --data."
         )
     require_same_background(inputs.scene, origin.plan)
+    require_same_channel(config, origin.plan)
+    _require_same_converters(inputs.link, origin)
     inputs = replace(
         inputs,
         rows=origin.folder.schedule(),
@@ -91,3 +94,22 @@ def explore(
         folder.write(REQUEST, Request(config=config, exploration=True))
         make_plan(folder, config, inputs, track, first, origin.plan.candidates[0], sensors)
         return reported(finish(folder, config, None, False, track, began))
+
+
+def _require_same_converters(link: Link, origin: Finished) -> None:
+    """Captures are stored as they were digitised, so another demodulator's `digitise` would never run."""
+    if stored := origin.config.parts.get("demodulator"):
+        if stored.digest in link.own:  # type: ignore[union-attr]
+            return
+        raise InputError(
+            f"The captures were digitised by {stored}, so name that demodulator, or calibrate afresh."
+        )
+    lanes = generator(0).normal(size=(2, 1, 512)).astype(np.float32).view(np.complex64) * np.geomspace(
+        0.01, 100, 256, dtype=np.float32
+    )
+    built_in = Link.of(link.model, link.settings).demodulator
+    if not np.array_equal(link.demodulator.digitise(lanes.copy()), built_in.digitise(lanes)):
+        raise InputError(
+            f"{type(link.demodulator).__name__} digitises otherwise than the run did, and the captures are already "
+            "digitised. Calibrate afresh with it."
+        )

@@ -14,7 +14,7 @@ from host.runs.finished import Finished
 from host.runs.records import Record
 from host.runs.run import RunLike
 from host.scope import describe_background, describe_link
-from host.wording import some_of
+from host.wording import EXPLORATION, some_of
 from testbed.batches import Track, untracked
 from testbed.errors import InputError
 from testbed.table import Means
@@ -77,6 +77,8 @@ def monitor(
         raise InputError(
             f"{finished.folder.path} certified nothing, so there is no promise to watch. Calibrate again."
         )
+    if certificate.exploration:
+        log.warning(EXPLORATION)
     stretches = _stretches(frames, snr_drop, drop_after)
     link, thresholds = finished.link(config), certificate.thresholds
     scene, background = finished.scene(config, link)

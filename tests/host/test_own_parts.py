@@ -7,6 +7,7 @@ import subprocess
 import sys
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -64,6 +65,16 @@ class Behind(Score):
 
     def scores(self, counts, steps):
         return self.scale * (counts.max(axis=1, keepdims=True) - counts + 0.5).astype(float)
+
+
+@dataclass(slots=True)
+class Slotted:
+    value: int
+
+
+class Coarse(RakeReceiver):
+    def digitise(self, lanes):
+        return super().digitise(lanes) // 16 * 16
 
 
 class Wire(Equipment):
@@ -149,6 +160,12 @@ def test_a_run_is_never_evaluated_with_another_part(examples, finished):
 def test_a_digest_follows_arguments_arrays_and_the_code_that_a_part_calls(monkeypatch):
     assert digest_of(Behind(2.0)) == digest_of(Behind(2.0)) != digest_of(Behind(3.0))
     assert digest_of(Behind(np.arange(5_000))) != digest_of(Behind(np.arange(5_000) % 4_999))
+    for one, other in [
+        (np.tanh, np.exp),
+        (itemgetter("energy"), itemgetter("loss")),
+        (Slotted(1), Slotted(2)),
+    ]:
+        assert digest_of(Behind(one)) == digest_of(Behind(one)) != digest_of(Behind(other))
     before = digest_of(Peeks("future"))
     monkeypatch.setitem(globals(), "TRICKS", TRICKS | {"future": TRICKS["others"]})
     assert digest_of(Peeks("future")) != before
@@ -220,6 +237,11 @@ def test_an_exploration_is_what_the_part_would_have_given_and_opens_no_radio(tmp
         host.explore(explored, parts={"trigger": Busy(), "score": Behind()})
     with pytest.raises(InputError, match="seed cannot change"):
         host.explore(explored, seed=1, **same)
+    with pytest.raises(InputError, match="already digitised"):
+        host.explore(explored, parts={"demodulator": Coarse(), "score": Behind()})
+    monkeypatch.setattr("host.calibration.resuming.channel_digest", lambda _: "that of an edited file")
+    with pytest.raises(InputError, match="channel tdl-a has changed"):
+        host.explore(explored, **same)
 
 
 def test_a_sweep_runs_over_a_parts_arguments(tmp_path):
