@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from host.background import ON_AIR
-from host.config import Config
+from host.config import SAMPLED_RADIOS, Config
 from host.runs.records import Background, People, Plan
 from host.unseen import training_scope
 from host.wording import EXPLORATION, count_samples, some_of
@@ -178,7 +178,8 @@ def describe_conditions(config: Config, plan: Plan, rows: Table, seconds: float)
     person = " or person" * bool(plan.people)
     conditions = {
         "Averages": f"Each promise holds on average over {unit}, and not for each channel{person}.",
-        "Levels": f"Tested at {listed} dB from the nominal level, and not between. {there}"
+        "Levels": f"Tested at {listed} dB from the nominal level, and not between. Only missed classes were tested "
+        f"away from 0. {there}"
         if len(levels) > 1
         else "Tested at the nominal level only. A signal 1 dB weaker can break the promise.",
         "Background": describe_background(plan.background, config.link),
@@ -189,6 +190,9 @@ def describe_conditions(config: Config, plan: Plan, rows: Table, seconds: float)
         conditions["Silence"] = (
             f"{np.count_nonzero(silent):,} frames held only the sensor's background."
             + f" The radio lost {lost:,} of them, which the promise on phantoms leaves out." * bool(lost)
+            + " The receiver listened to each for about a packet's time, so other transmitters had little chance to "
+            "cause a phantom."
+            * config.link.stands_alone
             + f" The thresholds were chosen for {config.promise.events_per_hour:g} events an hour."
         )
     if (outliers := rows["outlier"]).any():
@@ -208,6 +212,11 @@ def describe_conditions(config: Config, plan: Plan, rows: Table, seconds: float)
         conditions["Bursts"] = (
             f"The frames were tested in {blocks:,} blocks, over {seconds:,.0f} s. Interference or drift that is "
             "slower than that was not tested."
+        )
+    elif config.radio in SAMPLED_RADIOS:  # A plan of format 1.
+        conditions["Bursts"] = (
+            "Frames that shared a burst were tested as independent, so interference that spoils whole bursts can "
+            "void the promise. A new run tests bursts as blocks."
         )
     if config.parts:
         records = config.model_dump()["parts"].items()

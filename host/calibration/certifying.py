@@ -77,9 +77,7 @@ def certify_plan(
         thresholds=verdicts[shown].thresholds if certified else plan.secure,
         measured=measured,
         promises=promises,
-        refusal=None
-        if certified
-        else explain_refusal(config, verdicts, table, promises, shape.classes, plan.people),
+        refusal=None if certified else explain_refusal(config, verdicts, table, promises, plan.people),
         classes=shape.classes,
         **describe_answers(table, shape),
         samples=plan.samples,

@@ -7,7 +7,8 @@ import numpy as np
 from host.config import Config
 from host.runs.records import People
 from testbed.calibration.explaining import Outcome
-from testbed.calibration.procedures import Verdict, is_informative
+from testbed.calibration.goals import is_at_every_level
+from testbed.calibration.procedures import Verdict
 from testbed.table import WAKE_UPS, Table
 
 
@@ -16,12 +17,11 @@ def explain_refusal(
     verdicts: Sequence[Verdict],
     table: Table,
     promises: Sequence[Outcome],
-    classes: int,
     people: People | None,
 ) -> str:
     """`table` and `promises` are those of the candidate that came closest."""
-    passed = [verdict.measured for verdict in verdicts if verdict.passed]
-    if any(is_informative(own.loss, own.set_size, classes) for own in passed):
+    passed = [verdict for verdict in verdicts if verdict.passed]
+    if any(verdict.informative for verdict in passed):
         return (
             f"At γ = {config.gamma:g}, no candidate that passed costs less than never waking and answering every "
             "class. Raise γ."
@@ -39,19 +39,20 @@ def explain_refusal(
         )
     if not failed:
         return f"{found} {_cause(config, table, None)}"
-    first = failed[0]
+    misses = [own for own in failed if is_at_every_level(own.name)]
+    worst = max(misses, key=lambda own: (own.measured or 0) / own.limit, default=failed[0])
     nearest = (
         "no limit would have passed"
-        if first.nearest is None
-        else f"a limit of {first.nearest:g} would have passed"
+        if worst.nearest is None
+        else f"a limit of {worst.nearest:g} would have passed"
     )
     more = f", and {len(failed) - 1} more" * (len(failed) > 1)
-    return f"{found} The closest failed the promise {first.name}, where {nearest}{more}. {_cause(config, table, first)}"
+    return f"{found} The closest failed the promise {worst.name}, where {nearest}{more}. {_cause(config, table, worst)}"
 
 
 def _cause(config: Config, table: Table, failed: Outcome | None) -> str:
     """The largest source of errors, at the level where the errors are most."""
-    if failed and not failed.name.startswith(("loss", "each_class", "class ")):
+    if failed and not is_at_every_level(failed.name):
         if failed.name == "phantoms":
             return "The receiver answered frames that held no signal. Look for a busier background, or a neighbour."
         if failed.name == "outliers":

@@ -19,7 +19,7 @@ from host.runs.run import RunLike
 from host.scope import describe_background, describe_link
 from testbed.batches import Stream, Track, generator, untracked
 from testbed.calibration.explaining import by_name
-from testbed.calibration.goals import is_share
+from testbed.calibration.goals import is_at_every_level
 from testbed.calibration.scaling import calibration_errors
 from testbed.data.dataset import BLOCK
 from testbed.errors import InputError
@@ -159,10 +159,11 @@ def evaluate(
         Checked(
             **{key: getattr(first, key) for key in ("name", "statement", "limit")},
             measured=max(own.measure(table) for own in (first, *others)),
-            certified=first.name in kept and (not attenuate or is_share(first.name)),
+            certified=first.name in kept and (not attenuate or is_at_every_level(first.name)),
             broken=any(own.is_surely_broken(table) for own in (first, *others)),
         )
         for first, *others in by_name(goal.promises)
+        if any(own.blocks(rows) for own in (first, *others))
     ]
     means = table.means()
     return Evaluation(

@@ -39,7 +39,10 @@ def verdicts(evidence: Evidence) -> list[str]:
     def word(place: int, verdict: Verdict) -> str:
         if not verdict.passed:
             return "failed"
-        if not is_informative(verdict.measured.loss, verdict.measured.set_size, certificate.classes):
+        measured = verdict.measured  # Format 1 did not judge it.
+        if not (
+            verdict.informative and is_informative(measured.loss, measured.set_size, certificate.classes)
+        ):
             return "useless"
         return "chosen" if certificate.certified and place == evidence.shown else "passed"
 

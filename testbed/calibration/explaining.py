@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from testbed.calibration.procedures import Procedure, Verdict, is_informative
+from testbed.calibration.procedures import Procedure, Verdict, informs_at_every_level
 from testbed.calibration.promises import Promise
 from testbed.settings import Settings
 from testbed.table import Table
@@ -67,7 +67,7 @@ def most_informative(table: Table, decide: float, classes: int) -> Table:
         else []
     )
     for level in [decide] * math.isfinite(decide) + list(reversed(lower)):
-        if is_informative((own := table.at(float(level))).mean("loss"), own.mean("set_size"), classes):
+        if informs_at_every_level(own := table.at(float(level)), classes):
             return own
     return table.at(0.0)
 

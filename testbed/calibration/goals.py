@@ -22,8 +22,9 @@ from testbed.units import milliseconds
 MARGIN_DB, PHANTOMS = 3.0, 0.01
 MAX_LEVELS, MAX_SILENT_FRAMES = 12, 1_000_000
 
-# The first words of promises on a share of frames, which hold at every level.
-SHARES = "loss", "each_class", "class", "phantoms", "outliers"
+# The first words of the promises that are tested at every level, and of all those on a share of frames.
+MISSES = "loss", "each_class", "class"
+SHARES = *MISSES, "phantoms", "outliers"
 
 Share = Annotated[StrictFloat, Field(gt=0, lt=1)]
 Decibels = Annotated[float, Field(ge=-60, le=60)]
@@ -170,6 +171,10 @@ def is_share(name: str) -> bool:
     return name.partition(" ")[0] in SHARES
 
 
+def is_at_every_level(name: str) -> bool:
+    return name.partition(" ")[0] in MISSES
+
+
 def _rows(level_db: float, label: int | None = None) -> Column:
     if label is None:
         return lambda table: table["signal"] & (table["level_db"] == level_db)
@@ -247,15 +252,27 @@ def _of_own(name: str, loss: Loss) -> Promise:
         raise InputError(f"A promise of your own cannot be called {name!r}, as a built-in one is. Rename it.")
     _require_below(name, loss.limit, loss.most)
 
+    def agrees(own: np.ndarray, table: Table) -> bool:
+        return np.allclose(own, np.asarray(loss.values(table), float), equal_nan=True)
+
     def values(table: Table) -> np.ndarray:
-        own = np.asarray(loss.values(table.rows(table["nominal"])), float)
-        if own.shape != (np.count_nonzero(table["nominal"]),):
+        nominal = table.rows(table["nominal"])
+        own, first = np.asarray(loss.values(nominal), float), slice(1 + len(nominal) // 8)
+        if own.shape != (len(nominal),):
             raise InputError(f"The promise {name} must give one value for each row of the table.")
+        if not agrees(own[first], nominal.rows(first)):
+            raise InputError(
+                f"The promise {name} reads other rows, or draws lots. A row's value must be its own."
+            )
+        if not (loss.reads_answer or all(agrees(own, nominal.at(x)) for x in (-math.inf, math.inf))):
+            raise InputError(f"The promise {name} changes with λd. Leave out reads_answer=False.")
         spread = np.zeros(len(table))
         spread[table["nominal"]] = own
         return spread
 
-    statement = f"the mean of {name} is at most {loss.limit:g}"
+    statement = (
+        f"the mean of {name} is at most {loss.limit:g}, over frames with a signal at the nominal level"
+    )
     decide: Any = "anything" if loss.reads_answer else "unread"
     return Promise(name, statement, loss.limit, values=values, most=loss.most, binary=False, decide=decide)
 

@@ -47,12 +47,21 @@ def is_informative(loss, set_size, classes: int):  # type: ignore[no-untyped-def
     return set_size - (1 - loss) <= (1 - loss) * (classes - 1) / 2
 
 
+def informs_at_every_level(table: Table, classes: int) -> bool:
+    """Or a margin could be certified at which nothing is heard."""
+    levels = (table["signal"] & (table["level_db"] == level) for level in np.unique(table["level_db"]))
+    return all(
+        is_informative(table.mean("loss", own), table.mean("set_size", own), classes) for own in levels
+    )
+
+
 class Verdict(Settings):
-    """One candidate on air."""
+    """One candidate on air. It is `measured` at the nominal level, and `informative` only if it is so at all."""
 
     thresholds: Thresholds
     measured: Means
     passed: bool
+    informative: bool = True
 
 
 @dataclass(frozen=True)
@@ -79,12 +88,15 @@ class Procedure(ABC):
         return verdicts, min(eligible, key=costs.__getitem__, default=None)
 
     def is_eligible(self, verdict: Verdict) -> bool:
-        classes, measured = self.goal.classes, verdict.measured
-        return verdict.passed and (not classes or is_informative(measured.loss, measured.set_size, classes))
+        return verdict.passed and verdict.informative
 
     def _verdict(self, setting: Thresholds, table: Table, passed: bool) -> Verdict:
-        thresholds = setting | {DECIDE: float(table.decide)}
-        return Verdict(thresholds=thresholds, measured=table.means(self.goal.idle_frames), passed=passed)
+        return Verdict(
+            thresholds=setting | {DECIDE: float(table.decide)},
+            measured=table.means(self.goal.idle_frames),
+            passed=passed,
+            informative=not self.goal.classes or informs_at_every_level(table, self.goal.classes),
+        )
 
 
 @dataclass(frozen=True)
@@ -118,6 +130,7 @@ class Replay(Procedure):
 
     grid: values of λd. A promise to which λd may do anything is tested only on these, with δ split over them too.
         One that λd only raises needs no grid: if it passes where it is broken, it passes at the lowest such λd too.
+        Where there is a grid, it shares that one's half of δ.
     margin: how far λd is put above the score that sets it.
     digits: where given, λd is rounded up to a short decimal that gives the same answers.
     """
@@ -139,7 +152,8 @@ class Replay(Procedure):
         if all(own.decide in ("lowers", "unread") for own in self.goal.tested):
             return self.goal.delta / candidates
         # A λd can then be too low for one promise or too high for another, and each way gets half.
-        return self.goal.delta / candidates / 2 / (len(self.grid) if promise.decide == "anything" else 1)
+        gridded = promise.decide in ("anything", "raises") and self._is_on_grid()
+        return self.goal.delta / candidates / 2 / (len(self.grid) if gridded else 1)
 
     def place(self, candidate: int) -> tuple[int, int]:
         return 0, candidate

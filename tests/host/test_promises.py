@@ -12,10 +12,15 @@ from host.reporting.evidence import gather
 from host.runs.finished import Finished
 from host.terminal.summaries import summarise_certificate
 from testbed.batches import untracked
-from testbed.calibration.procedures import is_informative
+from testbed.calibration.goals import SINGLE, list_promises
+from testbed.calibration.procedures import Goal, Replay, is_informative
+from testbed.calibration.promises import Promise
 from testbed.errors import InputError
+from testbed.networks.settings import Architecture
 from testbed.parts import Loss
 from testbed.schedule import schedule
+from testbed.settings import LinkSettings
+from testbed.table import Table
 from tests.host.conftest import ONE_PROMISE, QUICK
 
 SIM = {"radio": "sim", "npu": "native", "twin_samples": 500}
@@ -55,7 +60,8 @@ def test_by_default_the_loss_each_class_a_margin_and_silence_are_certified(defau
 
 def test_the_promises_hold_at_the_margin_and_nothing_is_promised_beyond(default):
     weak, weaker = (host.evaluate(default, attenuate=db) for db in (3, 12))
-    assert weak.certified_link and all(own.certified and own.measured <= own.limit for own in weak.promises)
+    assert weak.certified_link and all(own.measured <= own.limit for own in weak.promises)
+    assert [own.name for own in weak.promises if own.certified] == ["loss", "each_class"]
     assert not weaker.certified_link and not any(own.certified for own in weaker.promises)
     assert weaker.wake_ups["missed"] > 0.3 > weak.wake_ups["missed"] and "weakened by 12 dB" in weaker.link
     noisy = host.evaluate(default, snr=2, samples=100)
@@ -113,6 +119,36 @@ def test_a_dead_link_is_no_success(tmp_path, options):
     assert result.exit_code == 3 and "NOT CERTIFIED" in result.stdout
     assert "raise the SNR" in " ".join(result.stdout.split())
     assert "saved" not in (tmp_path / "run/report.html").read_text()
+
+
+def test_a_margin_at_which_nothing_is_heard_is_not_certified_by_answering_every_class(tmp_path):
+    dead = ONE_PROMISE | {"margin_db": 30}
+    settings = QUICK | {"link": "ideal", "samples": 200, "twin_samples": 100, "shortlist": 2, "promise": dead}
+    certificate = host.calibrate(out=tmp_path, **settings).certificate
+    assert any(own.passed and own.measured.set_size < 3 for own in certificate.tested)
+    assert not certificate.certified and "lower margin_db" in certificate.refusal
+
+
+@pytest.mark.parametrize(
+    ("loss", "message"),
+    [
+        (Loss(lambda table: table["empty"], 0.1, reads_answer=False), "changes with λd"),
+        (Loss(lambda table: table["energy"] > table["energy"].mean(), 0.1), "reads other rows"),
+    ],
+)
+def test_a_promise_that_would_void_its_test_is_refused(loss, message):
+    rows = schedule(np.zeros(40, np.int64))
+    table = Table(rows.columns | {"scores": np.ones((40, 2)), "energy": np.arange(40)}, 2.0)
+    *_, own = list_promises(SINGLE, 0.1, Architecture(), LinkSettings(), rows, 0.05, {"own": loss})
+    with pytest.raises(InputError, match=message):
+        own.p_value(table)
+
+
+def test_every_way_in_which_a_decide_can_be_wrong_fits_in_one_delta():
+    low, high, any_ = (Promise("", "", 0.1, decide=way) for way in ("lowers", "raises", "anything"))
+    replay = Replay(Goal((low, high, any_), 0.05, 10), grid=[1, 2, 3, 4])
+    on_grid = 4 * max(replay.level(own, 1) for own in (high, any_))
+    assert replay.level(low, 1) + on_grid == pytest.approx(0.05)
 
 
 def test_guessing_is_never_informative_and_a_fair_link_is():
