@@ -103,6 +103,9 @@ def task(root, samples):
         "classes": KNOWN,
         "class_names": (),
     }
+    if found.audio:  # A word takes time to say, so the encoder needs a memory.
+        del sizes["encoder_hidden"]
+        sizes |= {"encoder_layers": [{"neurons": 128, "recurrent": True}], "leak": 0.25}
     shape = Architecture(**found.model_dump(exclude_unset=True) | sizes)
     return (
         data,

@@ -20,7 +20,7 @@ class Joined:
         self.subjects = np.append(first.subjects, second.subjects)
 
     def read(self, indices: np.ndarray) -> Events:
-        recordings = {}
+        recordings: dict[int, tuple[np.ndarray, np.ndarray]] = {}
         for data, places, own in self._shares(indices):
             events = data.read(own)
             recordings |= {place: events.recording(number) for number, place in enumerate(places)}

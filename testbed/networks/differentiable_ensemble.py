@@ -78,7 +78,7 @@ class DifferentiableEnsemble(torch.nn.Module):
         return self._decoder
 
     def members(self) -> list[Network]:
-        return [network.quantised() for network in self.networks]  # type: ignore[operator]
+        return [network.quantised() for network in self.networks]
 
 
 def _shuffled(network: Network, rng: np.random.Generator) -> Network:

@@ -35,7 +35,12 @@ class Exposure:
         self._shape, self._duration_us = shape, signal_steps * shape.step_us
         # Shapes are of many kinds, so they take more turns.
         names = [name for name in settings.outliers if name in GENERATED]
-        self._sources = [*names, *["shapes"] * 3 * ("shapes" in names), *own, *own]
+        self._sources: list[str | tuple[Dataset, np.ndarray]] = [
+            *names,
+            *["shapes"] * 3 * ("shapes" in names),
+            *own,
+            *own,
+        ]
         self._share = settings.outlier_share if self._sources else 0
 
     def labels(self, labels: np.ndarray) -> np.ndarray:

@@ -75,7 +75,7 @@ class Trainer:
         if settings.members > 1:
             ensemble_of(self.start, [self.start.decoder] * settings.members)  # To refuse it now, if at all.
             self._ensemble = DifferentiableEnsemble(self.start.decoder, settings, rng)
-            self._network.decoder = self._ensemble  # type: ignore[assignment]
+            self._network.decoder = self._ensemble
         self._network.to(self.device)
         # The paper's short wake-up signal leaves the most steps for data, so its link trains for `ideal` too.
         self._links = [
