@@ -14,7 +14,8 @@ from drivers.streams import RECONNECT_SECONDS, WAIT_SECONDS, Gap
 from drivers.words import from_words, to_words
 from testbed.errors import BenchError
 
-BUFFER_SAMPLES, KERNEL_BUFFERS = 1 << 16, 16  # At 4 MS/s: 16 ms each, and a quarter of a second in all.
+BUFFER_SAMPLES, KERNEL_BUFFERS = 1 << 17, 16  # At 4 MS/s: 33 ms each, and half a second in all.
+CHECK_SAMPLES = 32 * BUFFER_SAMPLES  # Reading the settings back takes time that USB can seldom spare.
 FLUSH_SAMPLES = 256  # Of silence after a packet, which the DAC then holds.
 LATEST_START_SECONDS = 0.01  # From queueing a packet until it plays. Assumed, and not measured on hardware.
 
@@ -63,7 +64,8 @@ def listen_to(unit: Unit) -> Iterator[np.ndarray | Gap | None]:
             while True:
                 with unit.connected() as connection:
                     codes, overflow = connection.read_stream()
-                    unit.require_unchanged("rx")
+                    if not given % CHECK_SAMPLES:
+                        unit.require_unchanged("rx")
                 if overflow:
                     break
                 failing_since, given = None, given + len(codes) // 2

@@ -4,6 +4,7 @@ import time
 from contextlib import closing
 
 import click
+import numpy as np
 from rich.console import Console
 from rich.live import Live
 from rich.text import Text
@@ -118,7 +119,7 @@ def _sensor_rows(sensor: Sensing) -> list[tuple[str, str]]:
         "Packets that met a fault of the radio": sensor.failed,
     }
     sent = (
-        f"{sensor.events:,} events in {sensor.seconds:,.1f} s gave {sensor.packets:,} packets, which were on air for "
+        f"{sensor.events:,} events in {sensor.seconds:,.1f} s gave {_counted(sensor.packets, 'packet')}, on air for "
         f"{_share(sensor.duty_cycle)} of the time."
     )
     return [("Sensor", sent + "".join(f" {what}: {count:,}." for what, count in losses.items() if count))]
@@ -127,12 +128,13 @@ def _sensor_rows(sensor: Sensing) -> list[tuple[str, str]]:
 def _receiver_rows(receiver: Listening) -> list[tuple[str, str]]:
     lowest, highest = receiver.certified_levels_db
     on = (
-        f"On for {_share(receiver.duty_cycle)} of {receiver.seconds:,.1f} s, with {receiver.false_wake_ups:,} false "
-        f"wake-ups. The certified levels read {lowest:.1f} to {highest:.1f} dB."
+        f"On for {_share(receiver.duty_cycle)} of {receiver.seconds:,.1f} s, with "
+        f"{_counted(receiver.false_wake_ups, 'false wake-up')}. "
+        f"The certified levels read {lowest:.1f} to {highest:.1f} dB."
     )
     rows = [("Receiver", on)]
     for address, own in receiver.sensors.items():
-        text = f"{own.answers:,} answers, and {own.missed:,} packets missed between them."
+        text = f"{_counted(own.answers, 'answer')}, and {_counted(own.missed, 'packet')} missed."
         text += "" if own.level_db is None else f" The level was lately {own.level_db:.1f} dB."
         if own.awake < 1:
             text += (
@@ -165,7 +167,11 @@ def _ends(ledger: Ledger) -> dict[str, End]:
 
 
 def _share(value: float) -> str:
-    return f"{100 * value:.2g}%"
+    return f"{np.format_float_positional(100 * value, 2, fractional=False, trim='-')}%"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _watts(value: float) -> str:

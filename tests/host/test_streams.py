@@ -366,3 +366,13 @@ def test_the_ledger_adds_up_and_agrees_with_a_stream(certified, events):
     larger = host.battery(certified, events_per_hour=0, mah=450, power={"wake_receiver_watts": 0}).ledger
     assert larger.receiver.days == pytest.approx(2 * 99.5 / 4.5 * idle.receiver.days, rel=0.01)
     assert "This is a model" in CliRunner().invoke(main, ["battery", str(certified)]).stdout
+
+
+def test_the_report_plots_the_ledger_against_the_event_rate(certified, tmp_path):
+    host.report(certified, tmp_path, format="svg", out=tmp_path / "report.html")
+    table = np.genfromtxt(tmp_path / "battery.csv", delimiter=",", names=True)
+    ledger = host.battery(certified, events_per_hour=table["events_per_hour"][12]).ledger
+    assert table["sensor_days"][12] == pytest.approx(ledger.sensor.days, rel=1e-3)
+    assert np.all(np.diff(table["sensor_days"]) < 0) and np.all(
+        table["receiver_days"] > 50 * table["always_on_days"]
+    )
