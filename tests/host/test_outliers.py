@@ -11,9 +11,11 @@ from testbed.data.dataset import OUTLIER
 from testbed.data.digits import Digits
 from testbed.data.shapes import moving_shapes
 from testbed.errors import InputError
+from testbed.link.sensing import observe
+from testbed.networks.engine import Engine
 from testbed.networks.model import load_model
 from testbed.networks.outliers import jumbles
-from testbed.networks.settings import Architecture
+from testbed.networks.settings import Architecture, TrainingSettings
 from testbed.schedule import schedule
 from testbed.settings import LinkSettings
 from testbed.table import Table
@@ -139,3 +141,35 @@ def test_outliers_that_look_like_the_classes_cannot_be_certified(tmp_path):
     folder = write_part(tmp_path / "digits", "Train", 120, source="Test")
     result = host.calibrate(out=tmp_path / "run", **QUICK | {"promise": ONE_PROMISE | {"outliers": folder}})
     assert not result.certificate.certified and "train --outliers" in result.certificate.refusal
+
+
+def test_exposure_silences_the_decoder_on_shapes_and_not_on_digits():
+    pytest.importorskip("torch").set_num_threads(1)
+    from testbed.networks.training import Trainer
+
+    digits, link = Digits("Train"), LinkSettings(name="standalone", frame_steps=40, packet_steps=6)
+    shape = Architecture(encoder_hidden=48, decoder_hidden=32, split_neurons=16)
+    options = {
+        "epochs": 3,
+        "batch_size": 32,
+        "learning_rate": 1.5,
+        "links": ["standalone"],
+        "channels": ["none"],
+    }
+    ratios = []
+    for outliers in ([], ["shapes"]):
+        settings = TrainingSettings(**options, outliers=outliers, outlier_share=0.5, augment=False)
+        trainer = Trainer(digits, np.arange(640), np.zeros(0, np.uint64), shape, link, settings, 0)
+        while trainer.epoch < settings.epochs:
+            list(trainer.run_epoch())
+        engine, rng = Engine(model := trainer.model()), np.random.default_rng(1)
+        counts = []
+        for events in (
+            moving_shapes(100, (2, 34, 34), 300_000, 4_100, rng),
+            Digits("Test").read(np.arange(100)),
+        ):
+            sent = engine.encode(observe(events, shape, link, rng).first(8))
+            inputs = sent.astype(np.int16) * model.decoder.input_unit
+            counts.append(engine.decode(inputs, np.zeros((100, 0), np.int16)).sum(axis=1).max(axis=1).mean())
+        ratios.append(counts[0] / counts[1])
+    assert counts[1] > 1.5 and ratios[1] < ratios[0] - 0.1
