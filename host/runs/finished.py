@@ -94,6 +94,7 @@ class Finished:
         same_channel = channel_digest(config.channel) == self.plan.digests["channel"]
         return (
             same_channel
+            and (config.npu == "loihi") == (self.folder.bench().npu == "loihi")  # Its spikes may differ.
             and config.model_dump(include={"parts"}) == self.config.model_dump(include={"parts"})
             and not differences(self.folder.radio() or {}, radio)
             and all(getattr(config, key) == getattr(self.config, key) for key in keys)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from host.background import record_of
 from host.bench.loaders import Loaders
 from host.calibration.inputs import check_inputs
 from host.commands.calibrate import calibrate_request, resume
@@ -45,6 +46,12 @@ class PointResult(Record):
             return "failed"
         return "certified" if self.certificate.certified else "not certified"
 
+    @property
+    def untested(self) -> str | None:
+        """The default promises that the data was too small for."""
+        promises = self.certificate.promises if self.certificate else []
+        return ", ".join(own.name for own in promises if own.samples_needed) or None
+
 
 def check_point(config: Config, loaders: Loaders, track: Track = untracked) -> str:
     """Refuse a point that could not run. Returns its key: a hash of its settings and all that they name."""
@@ -60,7 +67,7 @@ def check_point(config: Config, loaders: Loaders, track: Track = untracked) -> s
         raise InputError(f"The model was trained on all {test.description}. Bring others to evaluate on.")
     channels = map(channel_digest, (config.channel, config.twin_channel))
     texts = version("neurocomm-testbed"), config.model_dump_json(), inputs.link.model.digest(), *channels
-    key = hashlib.sha256("\n".join(texts).encode())
+    key = hashlib.sha256("\n".join([*texts, record_of(inputs.scene).model_dump_json()]).encode())
     for data, pool in ((inputs.data, inputs.pool), (test, fresh)):
         key.update(np.column_stack([pool.hashes, data.labels[pool.indices].astype(np.uint64)]).tobytes())
     return key.hexdigest()[:24]

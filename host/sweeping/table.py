@@ -10,6 +10,7 @@ from host.sweeping.points import PointResult
 COLUMNS = {
     **{name: f"config.{name}" for name in ("method", "alpha", "delta", "gamma", "seed", "radio")},
     "status": "status",
+    "untested_promises": "untested",
     **{name: f"evaluation.{name}" for name in ("loss", "energy", "set_size", "accuracy")},
     "joules": "evaluation.joules.certified",
     "test_samples": "evaluation.samples",

@@ -10,6 +10,7 @@ from host.bench_file import load_config
 from host.cli import main
 from host.reporting.evidence import gather
 from host.runs.finished import Finished
+from host.sweeping.points import PointResult
 from host.terminal.summaries import summarise_certificate
 from testbed.batches import untracked
 from testbed.calibration.goals import SINGLE, list_promises
@@ -73,6 +74,8 @@ def test_a_default_promise_that_the_data_is_too_small_for_says_what_it_needs(tmp
     each = by_name(result.certificate)["each_class"]
     assert result.certificate.certified and not each.certified and 900 < each.samples_needed < 2_000
     assert f"it needs {each.samples_needed:,} samples" in summarise_certificate(result)
+    point = PointResult(config=load_config(None, {}), certificate=result.certificate)
+    assert point.untested == "each_class, each_class at -3 dB"
 
 
 def test_promises_on_request_are_certified_together(tmp_path):
@@ -193,3 +196,9 @@ def test_another_channel_on_evaluate_has_its_own_defaults(finished):
         config.channel == load_config(None, {"channel": "street-canyon"}).channel
         and config.channel.scale_links
     )
+
+
+def test_a_certificate_does_not_carry_over_to_loihi(finished):
+    run = Finished.open(finished)
+    covered = [run.covers(run.bench_config({"npu": npu}), run.folder.radio()) for npu in ("lava", "loihi")]
+    assert covered == [True, False]

@@ -9,6 +9,7 @@ from host.sweeping.sharing import cached_loaders
 from testbed.data.recordings import Recordings
 from testbed.twin import Twin
 from tests.host.conftest import timeless
+from tests.host.test_background import record
 from tests.recordings import write_part
 
 BASE = {
@@ -82,3 +83,11 @@ def test_a_points_key_follows_the_content_of_its_data(tmp_path):
         next((tmp_path / part).rglob("*.bin")).unlink()
         keys.append(check_point(config, cached_loaders()))
     assert keys[0] == keys[1] and len(set(keys)) == 3
+
+
+def test_a_points_key_follows_the_content_of_its_background(tmp_path):
+    config, keys = load_config(None, BASE | {"background": tmp_path / "room.npy"}), set()
+    for seed in (0, 1):
+        record(tmp_path / "room.npy", 50, seed=seed)
+        keys.add(check_point(config, cached_loaders()))
+    assert len(keys) == 2
