@@ -16,6 +16,7 @@ MIN_POWER_SHARE = 1e-3  # Of the strongest tap. The filters' own ripple lies bel
 # Echoes pull the timing, so the strongest pulse leaks into the chip before it. Taken for the first path,
 # that leak would make the twin hear every real path a chip late.
 MIN_EARLY_SHARE = 1e-2
+MIN_NOISE_SHARE = 1e-10  # A simulated path may have no noise, and its SNR must still be a number.
 
 
 @dataclass(frozen=True)
@@ -24,11 +25,26 @@ class Sounding:
 
     gains: complex64 [link, path], 0 where there is no path.
     delays: [link, path], seconds after the link's first path, or -1 where there is none.
+    noise: [link], the variance of one chip's noise, where a unit pulse reads as `gains`.
     """
 
     gains: np.ndarray
     delays: np.ndarray
+    noise: np.ndarray
     chip_seconds: float
+
+    def __add__(self, later: "Sounding") -> "Sounding":
+        both = self, later
+        width = max(own.gains.shape[1] for own in both)
+        pads = [((0, 0), (0, width - own.gains.shape[1])) for own in both]
+        return Sounding(
+            np.concatenate([np.pad(own.gains, pad) for own, pad in zip(both, pads, strict=True)]),
+            np.concatenate(
+                [np.pad(own.delays, pad, constant_values=-1) for own, pad in zip(both, pads, strict=True)]
+            ),
+            np.append(self.noise, later.noise),
+            self.chip_seconds,
+        )
 
     @property
     def paths(self) -> int:
@@ -69,4 +85,7 @@ def sound_path(link: BurstLink, frames: int) -> Sounding:
     chip_seconds = SAMPLES_PER_CHIP / link.sample_rate
     delays = np.where(real, (np.arange(WINDOW) - real.argmax(axis=1)[:, None]) * chip_seconds, -1)
     used = real.any(axis=0)
-    return Sounding((taps * real)[:, used], delays[:, used], chip_seconds)
+    # The median leaves out the taps that a path's own phase noise shakes.
+    per_chip = np.median(np.concatenate(variances), axis=1) * len(signs) * CHIP_LIMIT**2
+    per_chip = np.maximum(per_chip, MIN_NOISE_SHARE * strongest[:, 0])
+    return Sounding((taps * real)[:, used], delays[:, used], per_chip, chip_seconds)

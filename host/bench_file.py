@@ -148,6 +148,9 @@ def anchored(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
     for key, names in (("data", ()), ("model", SHIPPED_MODELS)):
         if key in settings:
             settings[key] = anchor(settings[key], names)
+    if isinstance(like := settings.get("like"), str | os.PathLike | list | tuple):
+        runs = like if isinstance(like, list | tuple) else [like]
+        settings["like"] = tuple(anchor(Path(own) if isinstance(own, os.PathLike) else own) for own in runs)
     if isinstance(nodes := settings.get("nodes"), dict) and "keys" in nodes:
         settings["nodes"] = nodes | {"keys": anchor(nodes["keys"])}
     if isinstance(promise := settings.get("promise"), dict) and "outliers" in promise:

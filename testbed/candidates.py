@@ -1,31 +1,53 @@
 """What the twin proposes for testing on air. Nothing here bears on the guarantee."""
 
 import functools
-import itertools
 import math
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from statistics import median_low
 
 import numpy as np
 from scipy.special import bdtrik
 
 from testbed.batches import Track, untracked
+from testbed.belief import Draw, prior
 from testbed.calibration.bounds import allowed_errors, binomial
-from testbed.calibration.pareto import NEAR_ALPHA, pareto_front, shortlist
+from testbed.calibration.pareto import pareto_front
 from testbed.calibration.procedures import Replay, is_informative
 from testbed.calibration.promises import Promise
+from testbed.data.dataset import OUTLIER
 from testbed.table import Table
 from testbed.thresholds import PACKET, Thresholds
 from testbed.twin import Estimates, Simulation, Twin
 
-# The twin may be wrong, so half of the settings are those it would choose at these other SNRs, in dB.
-SNR_OFFSETS = (0, -6, 0, 6, 0, -3, 0, -6)
-LEAST_HALVED = -3
-OFFSET_SAMPLES, OFFSET_SILENT = 1_000, 250
-PENALTY = 1e12  # For each promise that a setting seems to break. It outweighs any cost.
+DRAW_SAMPLES, DRAW_SILENT = 750, 180  # Of each draw's simulation, at most.
+TRIALS = 64  # Tests on air that are imagined for each simulation.
+LIKELIEST = 2  # The likeliest channel counts as this many draws, since it has more samples.
+TIE_BREAK = 0.01  # Of a setting's own mean cost. It decides among those that add nothing to a shortlist.
+PENALTY = 1e12  # For each promise that a setting seems to break whatever its λd. It outweighs any cost.
 SPREADS = 3.5  # Standard errors by which the twin must clear a limit that λd cannot mend.
 CHANCE = 0.9  # A promise that is not tested counts as broken beyond this quantile of its limit.
 DECIDE_STRIDE = 12
+
+
+@dataclass(frozen=True)
+class Shortlist:
+    """Settings with λd left open, and what the twin expects of them.
+
+    places: of the `candidates`, among the settings that share their sensor's.
+    costs: [trial, one of those settings], the objective that each imagined test would certify.
+    expected: [simulation, candidate, loss/energy/set size, λd]. samples: [simulation].
+    """
+
+    candidates: list[Thresholds]
+    places: list[int]
+    costs: np.ndarray
+    expected: np.ndarray
+    samples: np.ndarray
+
+    def cost(self, places: Sequence[int]) -> float:
+        """The objective to expect if the settings at `places` are tested, and the best is kept."""
+        return float(self.costs[:, places].min(axis=1).mean())
 
 
 def paper_candidates(estimates: Estimates, gamma: float) -> list[Thresholds]:
@@ -37,62 +59,78 @@ def paper_candidates(estimates: Estimates, gamma: float) -> list[Thresholds]:
 def replay_candidates(
     twin: Twin, simulation: Simulation, procedure: Replay, on_air: Table, count: int, track: Track = untracked
 ) -> list[Thresholds]:
-    """Up to `count` settings that should pass on the schedule `on_air` at the least cost, with λd left open.
+    """The shortlist of a twin that has only its prior."""
+    forecast = Forecast(simulation, procedure, on_air, count)
+    return forecast.shortlist(forecast.simulate(twin, prior(twin.channel).draws, track)).candidates
 
-    They share the sensor's best setting. Sensing does not depend on the channel, so the twin is right about it,
-    and one setting means one frame on air for each row.
+
+class Forecast:
+    """What a test of `count` settings on the schedule `on_air` would make of each, if the air were like a simulation.
+
+    grid: the settings that share the sensor's best one in `simulation`, which is of the likeliest channel. Sensing
+    does not depend on the channel, so the twin is right about it, and one setting means one frame on air for each row.
     """
-    forecast = _Forecast(simulation, procedure, on_air, count)
-    place = np.unravel_index(forecast.best(forecast.costs(simulation, 1.0)), simulation.grid.shape)
-    sensor, narrow = slice(place[0], place[0] + 1), simulation.grid
-    narrow = replace(narrow, sensor=narrow.sensor[sensor])
-    first = int(place[0]) * math.prod(narrow.shape)
-
-    @functools.cache
-    def at(offset: float) -> Simulation:
-        channel = twin.channel.model_copy(update={"snr_db": twin.channel.snr_db + offset})
-        few, silent = twin.indices[:OFFSET_SAMPLES], min(twin.silent, OFFSET_SILENT)
-        return replace(twin, channel=channel, indices=few, silent=silent).simulate(narrow, track)
-
-    def hedged(offset: float, near: float) -> np.ndarray:
-        """Where nothing would pass, the ranking is of no use, so it hedges half as far."""
-        costs = forecast.costs(at(offset), near)
-        return hedged(offset / 2, near) if offset <= LEAST_HALVED and costs.min() >= PENALTY else costs
-
-    nearness, rankings = {offset: itertools.cycle(NEAR_ALPHA) for offset in SNR_OFFSETS}, []
-    for offset in itertools.islice(itertools.cycle(SNR_OFFSETS), count):
-        near = next(nearness[offset])
-        rankings.append(hedged(offset, near) if offset else forecast.costs(simulation, near, sensor))
-    # The longest packet among them is what goes on air, so none is much longer than it need be.
-    lengths = np.array([own.get(PACKET, 0) for own in narrow.decision])
-    too_long = np.tile(lengths > max(lengths[place[2]], median_low(lengths)), len(narrow.receiver))
-    rankings = [np.where(too_long, np.inf, costs) for costs in rankings]
-    chosen = shortlist(rankings, lambda costs: forecast.best(costs, first))
-    return [narrow.setting(np.unravel_index(index, narrow.shape)) for index in chosen]
-
-
-class _Forecast:
-    """What the test on air would make of each setting, if the air were like a simulation."""
 
     def __init__(self, simulation: Simulation, procedure: Replay, on_air: Table, count: int) -> None:
-        self._simulation, self._goal, self._on_air = simulation, procedure.goal, on_air
+        self._simulation, self._goal, self._on_air, self._count = simulation, procedure.goal, on_air, count
         self._level = functools.partial(procedure.level, candidates=count)
         self._lowered = [own for own in self._goal.promises if own.decide == "lowers"]
         self._marks = {own: self._mark(own) for own in self._lowered if own.samples_needed is None}
         self._others = [own for own in self._goal.promises if own.decide != "lowers"]
-        self._decides = self._lowest(simulation, 1.0, slice(None))[0]
-        self._broken = functools.cache(self._count_broken)
+        self._broken, self._rng = functools.cache(self._count_broken), np.random.default_rng(0)
 
-    def costs(self, simulation: Simulation, near: float, sensor: slice = slice(None)) -> np.ndarray:
-        """[setting]: the objective at the λd that brings each loss to `near` times what will pass."""
-        estimates, goal = simulation.estimates, self._goal
-        decides, broken = self._lowest(simulation, near, sensor)
-        tables = estimates.objective(goal.gamma, goal.idle_frames), estimates.loss, estimates.set_size
-        cost, loss, size = (np.take_along_axis(own[sensor], decides[..., None], 3)[..., 0] for own in tables)
-        if goal.classes:
-            broken += ~is_informative(loss, size, goal.classes)
-        # Among settings that all fail, the one with the least loss says most about why.
-        return (cost + PENALTY * (broken + (broken > 0) * loss / 2)).ravel()
+        decides, broken = self._lowest(simulation, LIKELIEST * TRIALS)
+        self._decides = np.median(decides, axis=3).astype(np.int64)
+        costs, whole = self._costs(simulation, decides, broken), simulation.grid
+        self._sensor, _, decision = map(int, np.unravel_index(self.best(costs.mean(axis=0)), whole.shape))
+        self.grid = replace(whole, sensor=whole.sensor[self._sensor :][:1])
+        self._first = self._sensor * math.prod(self.grid.shape)
+        self._likeliest = costs[:, self._first :][:, : math.prod(self.grid.shape)]
+        # The longest packet on a shortlist is what goes on air, so none is much longer than it need be.
+        lengths = np.array([own.get(PACKET, 0) for own in whole.decision])
+        self._too_long = np.tile(lengths > max(lengths[decision], median_low(lengths)), len(whole.receiver))
+
+    def simulate(self, twin: Twin, draws: Sequence[Draw], track: Track = untracked) -> Iterable[Simulation]:
+        """Of `grid`, for each draw. Each takes other samples of the twin's, so that their luck differs too."""
+        known = twin.indices[twin.data.labels[twin.indices] != OUTLIER]
+        size, silent = min(DRAW_SAMPLES, math.ceil(0.75 * len(known))), min(twin.silent, DRAW_SILENT)
+        for number, (channel, links) in enumerate(draws):
+            few = np.roll(known, -number * size)[:size]
+            drawn = replace(twin, channel=channel, links=links, indices=few, silent=silent)
+            yield drawn.simulate(self.grid, track)
+
+    def shortlist(self, simulations: Iterable[Simulation]) -> Shortlist:
+        """Each setting in turn is the one that most lowers the expected cost of the best on the list.
+
+        So one joins only where those before it would fail or cost more, and no place goes to a hopeless channel.
+        `simulations` are of `grid`, and are what the air may be if it is not the likeliest channel.
+        """
+        each, estimates = [self._likeliest], [(self._simulation.estimates, self._sensor)]
+        samples = [np.count_nonzero(self._simulation.rows["nominal"])]
+        for simulation in simulations:
+            each.append(self.costs(simulation))
+            estimates.append((simulation.estimates, 0))
+            samples.append(np.count_nonzero(simulation.rows["nominal"]))
+        costs, places = np.concatenate(each), list[int]()
+        so_far = np.full((len(costs), 1), np.inf)
+        for _ in range(min(self._count, np.count_nonzero(~self._too_long))):
+            with_each = (np.minimum(so_far, costs) + TIE_BREAK * costs).mean(axis=0)
+            with_each[places] = with_each[self._too_long] = np.inf
+            places.append(self.best(with_each, self._first))
+            so_far = np.minimum(so_far, costs[:, places[-1:]])
+        at = np.unravel_index(places, self.grid.shape)
+        expected = [
+            np.stack(
+                np.broadcast_arrays(*(x[sensor][at[1:]] for x in (own.loss, own.energy, own.set_size))), 1
+            )
+            for own, sensor in estimates
+        ]
+        candidates = [self.grid.setting(place) for place in zip(*at, strict=True)]
+        return Shortlist(candidates, places, costs, np.array(expected), np.array(samples))
+
+    def costs(self, simulation: Simulation) -> np.ndarray:
+        """[trial, setting]: the objective at the λd that would pass, or more than any that passes."""
+        return self._costs(simulation, *self._lowest(simulation, TRIALS))
 
     def best(self, costs: np.ndarray, first: int = 0) -> int:
         """The cheapest, once promises that λd does not mend are counted. `costs` begin at setting number `first`."""
@@ -110,21 +148,41 @@ class _Forecast:
         alone = allowed_errors(binomial, rows, promise.alpha, level) / rows
         return max((promise.pass_mark(self._on_air, level) + alone) / 2, 0)
 
-    def _lowest(self, simulation: Simulation, near: float, sensor: slice) -> tuple[np.ndarray, np.ndarray]:
-        """Each setting's λd, as a place on the grid, and how many miscoverage promises it breaks there."""
-        needed, last = simulation.needed[sensor], len(simulation.grid.decide) - 1
+    def _errors(self, promise: Promise, rows: int, trials: int) -> np.ndarray:
+        """int64 [trial]: how many of a simulation's `rows` lie above the λd that a test on air might set.
+
+        That λd is an order statistic, so its true loss is Beta distributed whatever the scores are.
+        """
+        sent = np.count_nonzero(promise.rows(self._on_air))
+        allowed = self._marks[promise] * sent
+        return self._rng.binomial(rows, self._rng.beta(allowed + 1, sent - allowed, trials))
+
+    def _lowest(self, simulation: Simulation, trials: int) -> tuple[np.ndarray, np.ndarray]:
+        """[sensor, receiver, decision setting, trial]: λd's place on the grid, and the miscoverages broken there."""
+        needed, last = simulation.needed, len(simulation.grid.decide) - 1
         tested, untested = list[np.ndarray](), list[np.ndarray]()
         for promise in self._lowered:
             if not (count := len(rows := np.flatnonzero(promise.rows(simulation.rows)))):
                 continue
             if promise in self._marks:
-                errors, found = self._marks[promise] * near * count, tested
+                errors, found = self._errors(promise, count, trials), tested
             else:
-                errors, found = math.ceil(bdtrik(CHANCE, count, promise.alpha)), untested
-            rank = max(count - 1 - int(errors), 0)
-            found.append(np.sort(needed.take(rows, axis=3), axis=3, kind="stable")[..., rank])
+                errors, found = np.array([math.ceil(bdtrik(CHANCE, count, promise.alpha))]), untested
+            ranked = np.sort(needed.take(rows, axis=3), axis=3, kind="stable")
+            found.append(ranked[..., np.maximum(count - 1 - errors, 0)])
         decides = np.minimum(np.max(tested, axis=0), last).astype(np.int64)
         return decides, np.sum([own > decides for own in tested + untested], axis=0)
+
+    def _costs(self, simulation: Simulation, decides: np.ndarray, broken: np.ndarray) -> np.ndarray:
+        estimates, goal = simulation.estimates, self._goal
+        tables = estimates.objective(goal.gamma, goal.idle_frames), estimates.loss, estimates.set_size
+        cost, loss, size = (np.take_along_axis(own, decides, 3) for own in tables)
+        if goal.classes:
+            broken = broken + ~is_informative(loss, size, goal.classes)
+        refusal = 1 + cost.max(where=broken == 0, initial=goal.gamma * simulation.link.model.shape.classes)
+        # Among settings that all fail, the one with the least loss says most about why.
+        cost = np.where(broken > 0, refusal + 1e-6 * (broken + loss / 2), cost)
+        return cost.reshape(-1, cost.shape[3]).T
 
     def _count_broken(self, index: int) -> int:
         place = np.unravel_index(index, self._simulation.grid.shape)

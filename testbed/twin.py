@@ -1,6 +1,6 @@
 """The digital twin: the table of a whole grid of thresholds, from one pass over its own samples."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from testbed.batches import Stream, Track, batch_size, generator, map_batches, untracked
 from testbed.data.dataset import Dataset
-from testbed.kernels import kernel
+from testbed.kernels import kernel, threaded_map
 from testbed.link.sensing import Scene
 from testbed.link.signals import Capture
 from testbed.links import Link
@@ -98,6 +98,7 @@ class Twin:
     """The pipeline with the `sim` radio and the `native` engine, on the samples `indices` of `data`.
 
     Each is sent at all `levels_db`, among `silent` frames of background.
+    links: those of the channel's file that frames meet, with repeats, or () for all.
     """
 
     link: Link
@@ -108,28 +109,38 @@ class Twin:
     levels_db: tuple[float, ...] = (0.0,)
     silent: int = 0
     scene: Scene | None = None
+    links: tuple[int, ...] = ()
 
     def simulate(self, grid: Grid, track: Track = untracked) -> Simulation:
         """Candidates share all that they can: a sample is encoded and sent once for each distinct start,
         decoded once for each distinct place of the pilots, and scored once for all λd."""
-        pipeline, path = (
-            Pipeline(self.link, native_npu(self.link.model), self.scene),
-            RadioPath(self.link.channel(self.channel)),
-        )
+        pipeline = Pipeline(self.link, native_npu(self.link.model), self.scene)
+        channel = self.link.channel(self.channel)
+        path = RadioPath(channel.only(self.links) if self.links else channel)
         rows = schedule(self.data.labels[self.indices], None, self.levels_db, self.silent)
 
         def run(number: int, batch: np.ndarray) -> tuple[Transmission, Reception]:
             rng = generator(self.seed, Stream.TWIN, number)
             sent = pipeline.transmit(self.data, self.indices, rows.rows(batch), grid.sensor, path, rng)
-            heard = pipeline.receive(sent.capture, grid)
-            entries = np.searchsorted(grid.decide, heard.scores).astype(np.uint8)
-            # The example is a view, which would keep all of the batch's signals in memory.
-            kept = replace(sent, capture=Capture(np.zeros(0), sent.capture.lost), example=None)
-            return kept, replace(heard, scores=entries)
+            return _received(pipeline, sent, grid)
 
         size = batch_size(self.link.model, self.link.settings)
         batches = map_batches(run, np.arange(len(rows)), size, track, f"Twin at {self.channel.snr_db:g} dB")
         return Simulation(self.link, grid, rows, *_joined(*zip(*batches, strict=True)))
+
+
+def replayed(pipeline: Pipeline, grid: Grid, rows: Table, batches: Iterable[Transmission]) -> Simulation:
+    """The same table from captures of `rows` that were made on air. `grid` has one setting of the sensor."""
+    received = threaded_map(lambda sent: _received(pipeline, sent, grid), batches)
+    return Simulation(pipeline.link, grid, rows, *_joined(*zip(*received, strict=True)))
+
+
+def _received(pipeline: Pipeline, sent: Transmission, grid: Grid) -> tuple[Transmission, Reception]:
+    heard = pipeline.receive(sent.capture, grid)
+    entries = np.searchsorted(grid.decide, heard.scores).astype(np.uint8)
+    # The example is a view, which would keep all of the batch's signals in memory.
+    kept = replace(sent, capture=Capture(np.zeros(0), sent.capture.lost), example=None)
+    return kept, replace(heard, scores=entries)
 
 
 def _joined(sent: Sequence[Transmission], heard: Sequence[Reception]) -> tuple[Transmission, Reception]:

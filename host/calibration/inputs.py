@@ -10,9 +10,10 @@ from host.bench.loaders import UNCACHED, Loaders
 from host.bench.npus import check_npu
 from host.bench.opening import make_link
 from host.bench.radios import check_radio, is_physical
+from host.calibration.earlier import Earlier
 from host.calibration.goal import goal_of, plan_frames, procedure_of, promised, require_enough
 from host.calibration.people import TWIN_LEAST, TWIN_SHARE, Split, split_by_subject, these_people
-from host.config import DEFAULT_SAMPLES, Config
+from host.config import DEFAULT_SAMPLES, LIKE_SAMPLES, Config
 from host.outliers import split_outliers, with_outliers
 from host.progress import log
 from host.runs.records import People
@@ -49,6 +50,7 @@ class Inputs:
     rows: Table
     in_bursts: bool
     loaders: Loaders
+    earlier: Earlier
     batch_size: int | None = None
 
     def check_own_parts(self, config: Config, fitted: Link) -> None:
@@ -74,16 +76,20 @@ def check_inputs(config: Config, track: Track, loaders: Loaders = UNCACHED) -> I
         require_samples(test, config.samples, config.alpha, config.delta, tests)
     promised(config)
     scene = open_scene(config, link)
+    earlier = Earlier.open(config, link, scene)
 
     data, pool = calibration_samples(config, model, track, loaders.data)
     counted = (
         f"{count_samples(len(pool.indices), pool.blocks, data.description)} are usable, leaving out {pool.seen:,} "
         f"that the model was trained on and {pool.duplicates:,} duplicates"
     )
-    split = split_by_subject(config, model, data, pool) or _split_by_recording(config, data, pool, counted)
+    # What shaped an earlier run shapes this shortlist, so it may serve the twin but never the test.
+    used = earlier.used()
+    by_subject = None if earlier.runs else split_by_subject(config, model, data, pool)
+    split = by_subject or _split_by_recording(config, data, pool, pool.touches(used), counted)
     log.info(f"{counted}.")
     shared = f"Of {pool.blocks:,} that are usable, the twin takes {len(np.unique(pool.hashes[split.twin, BLOCK])):,}."
-    data, pool = with_outliers(config, "Train", model, data, pool, track)
+    data, pool = with_outliers(config, "Train", model, data, pool, track, used)
     outliers = split_outliers(data, pool, config.seed)
     on_air, twin = (
         np.append(split.on_air, outliers[0]),
@@ -94,15 +100,18 @@ def check_inputs(config: Config, track: Track, loaders: Loaders = UNCACHED) -> I
         rows = _planned(config, link, data.labels[pool.indices[on_air]], blocks)
     except TooFewSamples as error:
         raise InputError(f"{shared} {error} Training with a larger --hold-out leaves more.") from error
-    return Inputs(link, scene, data, pool, on_air, twin, split.people, rows, is_physical(config), loaders)
+    return Inputs(
+        link, scene, data, pool, on_air, twin, split.people, rows, is_physical(config), loaders, earlier
+    )
 
 
-def _split_by_recording(config: Config, data: Dataset, pool: Pool, counted: str) -> Split:
+def _split_by_recording(config: Config, data: Dataset, pool: Pool, used: np.ndarray, counted: str) -> Split:
     usable = pool.blocks
     # The twin needs so many samples, not so many blocks.
     for_twin = math.ceil(TWIN_LEAST * usable / max(len(pool.indices), 1))
     samples = config.samples or min(
-        DEFAULT_SAMPLES[config.method], usable - max(usable // TWIN_SHARE, for_twin)
+        LIKE_SAMPLES if config.like else DEFAULT_SAMPLES[config.method],
+        usable - max(usable // TWIN_SHARE, for_twin),
     )
     if not 0 < samples <= usable - for_twin:
         wanted = f"{samples:,} on air" if config.samples else "the test on air"
@@ -110,7 +119,12 @@ def _split_by_recording(config: Config, data: Dataset, pool: Pool, counted: str)
             f"Only {counted}. That is too few for {wanted} and {TWIN_LEAST} others in the twin. "
             f"Bring more recordings that the model has not seen{', or lower --samples' * bool(config.samples)}."
         )
-    on_air, others = pool.split(samples, generator(config.seed, Stream.SPLIT))
+    if (fresh := len(np.unique(pool.hashes[~used, BLOCK]))) < samples:
+        raise InputError(
+            f"{counted}. But the runs of --like have used all but {fresh:,}, and the test needs {samples:,} new "
+            f"ones. Bring more recordings with --data{', lower --samples,' * bool(fresh)} or leave out --like."
+        )
+    on_air, others = pool.split_beside(used, samples, generator(config.seed, Stream.SPLIT))
     return Split(
         on_air, others, pool.hashes[on_air, BLOCK], these_people(data.subjects[pool.indices[on_air]])
     )

@@ -2,33 +2,28 @@
 
 import time
 from collections.abc import Mapping
-from dataclasses import replace
 from importlib.metadata import version
 
 import numpy as np
 
 from drivers.framing import SAMPLE_RATE, Layout
-from host.background import TWIN, record_of, share
-from host.calibration.goal import goal_of, procedure_of, promised
+from host.background import record_of
 from host.calibration.inputs import Inputs
+from host.calibration.proposing import DIGITS, believed, propose
 from host.config import SAMPLED_RADIOS, Config
 from host.files import write_whole
 from host.progress import log
 from host.runs.records import Budget, Declared, Origin, Plan
 from host.runs.run import FITTED, MODEL, PLAN, REQUEST, SAMPLES, SCHEDULE, Run
 from testbed.batches import Track, batch_size
-from testbed.calibration.procedures import Replay
-from testbed.candidates import paper_candidates, replay_candidates
 from testbed.data.dataset import BLOCK, OUTLIER
 from testbed.data.selection import used_hashes
 from testbed.data.survey import poor_fit
 from testbed.link.channel import channel_digest
-from testbed.links import FIT_SAMPLES, Link
+from testbed.links import Link
 from testbed.thresholds import Thresholds
 
 RAW_BYTES = 4.1  # Of a sample that is kept, with the margin around each burst.
-DIGITS = 5  # Of a certified λd, unless it takes more to give the same answers.
-TWIN_SILENCE = 2  # Times the silent frames on air.
 
 
 def make_plan(
@@ -48,28 +43,12 @@ def make_plan(
     if remark := poor_fit(inputs.data, model.shape, config.link):
         log.info(remark)
     known = inputs.data.labels[pool.indices] != OUTLIER
-    began, for_twin = time.perf_counter(), pool.indices[inputs.twin]
-    scene = share(inputs.scene, TWIN)
-    examples = inputs.data.read(for_twin[known[inputs.twin]][:FIT_SAMPLES])
-    fitted = inputs.link.fit(examples, scene.recorded) | dict(kept or {})
-    link = inputs.link.with_fitted(fitted)
-    inputs.check_own_parts(config, link)
-    grid = link.grid(coarse=config.method == "paper")
-    grid = replace(grid, sensor=link.grid_of([link.secure() | sensor]).sensor) if sensor else grid
-    silent = TWIN_SILENCE * int(np.count_nonzero(rows["silent"]))
-    levels = tuple(promised(config).levels())
-    twin = inputs.loaders.twin(
-        link, config.twin_channel, inputs.data, for_twin, config.seed, levels, silent, scene
-    )
-    simulation = twin.simulate(grid, track)
-    procedure = procedure_of(config, goal_of(config, model.shape, rows), link.decides(), DIGITS)
-    if isinstance(procedure, Replay):
-        candidates = replay_candidates(twin, simulation, procedure, rows, config.shortlist, track)
-    else:
-        candidates = paper_candidates(simulation.estimates, config.gamma)
+    began, belief = time.perf_counter(), believed(config)
+    proposal = propose(config, inputs, belief, track, sensor, kept)
+    link, fitted, candidates = proposal.link, proposal.fitted, proposal.candidates
     seconds = time.perf_counter() - began
 
-    run.write_twin(simulation.estimates)
+    run.write_twin(proposal.estimates, proposal.shortlist)
     write_whole(run.path / MODEL, model.to_bytes())
     run.write_arrays(FITTED, **fitted)
     run.write_arrays(SCHEDULE, **rows.columns)
@@ -80,7 +59,7 @@ def make_plan(
         labels=inputs.data.labels[on_air],
         numbers=inputs.data.numbers[on_air],
         subjects=np.where(known[inputs.on_air], inputs.data.subjects[on_air], ""),
-        twin_fingerprints=used_hashes(pool.hashes[inputs.twin]),
+        twin_fingerprints=np.union1d(used_hashes(pool.hashes[inputs.twin]), inputs.earlier.used()),
     )
     plan = Plan(
         request=run.digest(REQUEST),
@@ -105,6 +84,7 @@ def make_plan(
         | {"model": model.digest(), "channel": channel_digest(config.channel)},
         versions=installed_versions(),
         twin_seconds=seconds,
+        twin_snr_db=belief.likeliest.snr_db,
         explores=explores,
         packet_steps=link.longest(candidates),
     )

@@ -36,6 +36,13 @@ NOT_CERTIFIED = 3
 @click.option("--outliers", metavar="FOLDER", help="Promise that 90% of recordings like these get no class.")
 @options.gamma
 @click.option("--samples", type=int, help="Samples on air. Default: 2,000 for replay, 6,000 for paper.")
+@click.option(
+    "--like",
+    metavar="RUN",
+    multiple=True,
+    callback=lambda _, __, runs: runs or None,
+    help="Learn from another site's run, and send fewer frames. Repeatable.",
+)
 @options.seed
 @click.option("--keep-iq", is_flag=True, default=None, help="Store the raw samples, about 74 kB a frame.")
 @options.out

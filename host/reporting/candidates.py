@@ -140,23 +140,29 @@ def twin_against_air(evidence: Evidence) -> Chart:
     numbers = np.arange(1, len(air) + 1)
 
     figure, all_axes = strips(list(QUANTITIES.values()), 1.05)
-    for axes, twin, own in zip(all_axes, predicted.T, air.T, strict=True):
+    intervals = np.dstack([predicted] * 2) if evidence.intervals is None else evidence.intervals
+    for axes, twin, own, (low, high) in zip(
+        all_axes, predicted.T, air.T, intervals.transpose(1, 2, 0), strict=True
+    ):
         if is_success(certificate):
             axes.axvspan(
                 evidence.shown + 0.55, evidence.shown + 1.45, color=GREEN, alpha=0.15, lw=0, label="chosen"
             )
+        if evidence.intervals is not None:
+            axes.vlines(numbers, low, high, color=ORANGE, alpha=0.3, lw=7, label="its interval")
         axes.plot(numbers, twin, "_", color=ORANGE, ms=10, mew=1.8, clip_on=False, label="twin")
         axes.plot(numbers, own, "o", color=BLUE, ms=4, clip_on=False, label="on air")
-        top = 1.15 * (max(*twin, *own) or 1)
+        top = 1.15 * (max(*twin, *own, *high) or 1)
         axes.set(xlim=(0.4, len(air) + 0.6), ylim=(0, top))
     all_axes[-1].set_xlabel("Candidate")
     in_integers(all_axes[-1].xaxis, 9)
     in_percent(all_axes[0].yaxis, 3)
     key(all_axes[0])
 
+    snr_db = config.twin_channel.snr_db if (level := evidence.run.plan.twin_snr_db) is None else level
     caption = (
         f"The same thresholds in the twin, which assumed {config.twin_channel.name} at "
-        f"{config.twin_channel.snr_db:g} dB, and on air. The two used different samples. A twin that is wrong costs "
+        f"{snr_db:g} dB, and on air. The two used different samples. A twin that is wrong costs "
         "energy or airtime, but does not weaken the test."
     )
     if config.method == "replay":
@@ -164,5 +170,31 @@ def twin_against_air(evidence: Evidence) -> Chart:
     header = ["candidate", "verdict", "decide_twin"]
     header += [f"{name}_{source}" for name in QUANTITIES for source in ("twin", "air")]
     values = np.dstack([predicted, air]).reshape(len(air), -1)
+    if evidence.intervals is not None:
+        caption += _explain_intervals(air, intervals, bool(config.like))
+        header += [f"{name}_{end}" for name in QUANTITIES for end in ("low", "high")]
+        values = np.hstack([values, intervals.reshape(len(air), -1)])
     rows = [[*row[:3], *row[3]] for row in zip(numbers, verdicts(evidence), decides, values, strict=True)]
     return Chart("Twin against air", caption, figure, header, rows)
+
+
+def _explain_intervals(air: np.ndarray, intervals: np.ndarray, like: bool) -> str:
+    """`air` is [candidate, quantity], and `intervals` has low and high on a third axis."""
+    source = (
+        "the twin and the runs that it learned from"
+        if like
+        else "the channels that the twin thought possible"
+    )
+    text = f" A bar spans {source}, and their sampling error."
+    outside = (air < intervals[..., 0]) | (air > intervals[..., 1])
+    if not outside.any():
+        return f"{text} The air fell inside every one."
+    where = "; ".join(
+        f"in {name.replace('_', ' ')} for candidate{'s' * (len(own) > 1)} {', '.join(map(str, own + 1))}"
+        for name, own in zip(QUANTITIES, map(np.flatnonzero, outside.T), strict=True)
+        if len(own)
+    )
+    return (
+        f"{text} The air fell outside them {where}. The certificate holds, but a twin that knew this site might "
+        "find a cheaper one: measure the path with testbed sound, or correct twin_channel."
+    )

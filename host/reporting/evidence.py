@@ -6,7 +6,10 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import date, datetime, timezone
 
+import numpy as np
+
 from host.calibration.sending import Sender
+from host.reporting.intervals import twin_intervals
 from host.runs.finished import Finished
 from host.runs.rounds import Rounds
 from host.runs.run import TWIN
@@ -24,6 +27,7 @@ class Evidence:
     """A finished run, with one of its tested candidates in detail.
 
     predicted: for each tested candidate, a λd of the twin's grid and the twin's means there.
+    intervals: as `twin_intervals` gives them.
     shown: that candidate's position. It is the chosen one, or else the closest (in format 1, the first).
     frames: its table at `thresholds`, with every row. nominal: the rows that hold a signal at the nominal level.
     clips: whether some samples share a recording. date: of the last frame, in UTC.
@@ -32,6 +36,7 @@ class Evidence:
     run: Finished
     twin: Estimates
     predicted: list[tuple[float, Means]]
+    intervals: np.ndarray | None
     shown: int
     thresholds: Thresholds
     class_names: list[str]
@@ -73,6 +78,7 @@ def gather(run: Finished, track: Track) -> Evidence:
         predicted = [
             _predicted(twin, verdict, None if paper else done.tables[n]) for n, verdict in enumerate(tested)
         ]
+        intervals = twin_intervals(run, twin.grid.decide, done.tables)
     except (LookupError, ValueError) as error:
         raise run.damaged("it lacks this run's candidates", TWIN) from error
     table = done.tables[place].at(thresholds[DECIDE])
@@ -90,6 +96,7 @@ def gather(run: Finished, track: Track) -> Evidence:
         run=run,
         twin=twin,
         predicted=predicted,
+        intervals=intervals,
         shown=shown,
         thresholds=thresholds,
         class_names=run.folder.model().shape.class_list,

@@ -111,6 +111,7 @@ class Plan(Record):
     digests: dict[str, str]
     versions: dict[str, str]
     twin_seconds: float
+    twin_snr_db: float | None = None  # Of its likeliest channel: as assumed, or as sounded.
     explores: Origin | None = None
     packet_steps: int | None = None  # Of the packets on air, where they end after what the candidates read.
 

@@ -14,6 +14,7 @@ from host.config import GIVEN_DATA, Config
 from host.runs import format1
 from host.runs.folder import RecordFolder, holds_files
 from host.runs.records import BenchRecord, Certificate, Places, Plan, Request, Resend, Resends
+from testbed.candidates import Shortlist
 from testbed.errors import InputError
 from testbed.networks.model import Model, load_model
 from testbed.table import Table
@@ -107,8 +108,10 @@ class Run(RecordFolder):
         """What the link's parts learned from the twin's samples."""
         return self.read_arrays(FITTED) if self.has(FITTED) else {}
 
-    def write_twin(self, estimates: Estimates) -> None:
+    def write_twin(self, estimates: Estimates, shortlist: Shortlist | None) -> None:
         tables = {name: getattr(estimates, name).astype(np.float32) for name in TWIN_TABLES}
+        if shortlist:
+            tables |= {"expected": shortlist.expected.astype(np.float32), "samples": shortlist.samples}
         self.write_arrays(TWIN, grid=json.dumps(_GRID.dump_python(estimates.grid)), **tables)
 
     def twin(self) -> Estimates:

@@ -13,6 +13,7 @@ from host.bench.loaders import Loaders
 from host.config import Config
 from host.datasets import open_data
 from testbed.batches import Track, untracked
+from testbed.belief import DRAWS
 from testbed.data.dataset import COLUMNS, Dataset
 from testbed.networks.model import load_model
 from testbed.thresholds import Grid
@@ -23,7 +24,7 @@ Recent = Callable[[Any, Callable[[], Any]], Any]
 # Their captures follow from the signal and the random numbers alone, and they need no equipment.
 PURE_RADIOS = ("sim", "loopback")
 KEPT_MODELS = KEPT_DATA = 8
-KEPT_SIMULATIONS = 4  # One twin and its three other SNRs.
+KEPT_SIMULATIONS = 1 + DRAWS
 
 
 def cached_loaders() -> Loaders:
@@ -72,5 +73,5 @@ class _SharedTwin(Twin):
         link = self.link.model.digest(), self.link.settings, self.link.own
         rows = self.data, self.indices.tobytes(), self.levels_db, self.silent, self.scene
         return self.kept(
-            (link, rows, self.channel, self.seed, grid), lambda: Twin.simulate(self, grid, track)
+            (link, rows, self.channel, self.links, self.seed, grid), lambda: Twin.simulate(self, grid, track)
         )

@@ -153,8 +153,14 @@ def summarise_checkup(result: "Checkup") -> str:
 
 def summarise_sounding(result: "Sounded") -> str:
     lost = f" {result.lost:,} more frames were lost." * bool(result.lost)
+    ending = {
+        None: "",
+        True: " The last half did not change the shortlist, so that is enough.",
+        False: " The shortlist was still changing, so the path may be too. Measure more with --links.",
+    }[result.settled]
     return titled_rows(
-        ("Measured", f"{result.links:,} impulse responses, as heard by {result.receiver}.{lost}"),
+        ("Measured", f"{result.links:,} impulse responses, as heard by {result.receiver}.{lost}{ending}"),
+        ("Level", f"An SNR of {result.snr_db:.1f} dB, from the receiver's own noise."),
         (
             "Paths",
             f"Usually {result.paths}, with an RMS delay spread of {1e9 * result.delay_spread_seconds:.0f} ns. "

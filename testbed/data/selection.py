@@ -1,6 +1,6 @@
 """Which recordings may be used: each one once, and none that a model or a run has already seen."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -37,6 +37,20 @@ class Pool:
         )
         return order[ranks < blocks], order[ranks >= blocks]
 
+    def touches(self, marks: np.ndarray) -> np.ndarray:
+        """bool [sample]: whether it is from a recording with one of these `used_hashes`."""
+        return _touched(self.hashes, self.hashes[:, BLOCK], marks)
+
+    def split_beside(
+        self, used: np.ndarray, blocks: int, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """As `split`, but the blocks are none of the `used`, bool [sample], which come last among the others."""
+        fresh = np.flatnonzero(~used)
+        drawn, others = replace(self, indices=self.indices[fresh], hashes=self.hashes[fresh]).split(
+            blocks, rng
+        )
+        return fresh[drawn], np.append(fresh[others], rng.permutation(np.flatnonzero(used)))
+
 
 def used_hashes(hashes: np.ndarray) -> np.ndarray:
     """uint64: what to remember of samples that were used, so that they and their recordings are known again."""
@@ -53,11 +67,15 @@ def unseen(
     )
     hashes = np.concatenate([np.zeros((0, len(COLUMNS)), np.uint64), *batches])
     fingerprints, blocks = hashes[:, FINGERPRINT], _joined_blocks(hashes)
-    known = np.isin(blocks, blocks[np.isin(hashes[:, [FINGERPRINT, BLOCK, UNCUT]], seen).any(axis=1)])
+    known = _touched(hashes, blocks, seen)
     fresh = np.flatnonzero(~known)
     kept = fresh[np.unique(fingerprints[fresh], return_index=True)[1]]
     hashes[:, BLOCK] = blocks
     return Pool(among[kept], hashes[kept], seen=int(known.sum()), duplicates=len(fresh) - len(kept))
+
+
+def _touched(hashes: np.ndarray, blocks: np.ndarray, marks: np.ndarray) -> np.ndarray:
+    return np.isin(blocks, blocks[np.isin(hashes[:, [FINGERPRINT, BLOCK, UNCUT]], marks).any(axis=1)])
 
 
 def _joined_blocks(hashes: np.ndarray) -> np.ndarray:

@@ -1,9 +1,11 @@
 """Random multipath channels, as taps at the chip rate."""
 
+import copy
 import hashlib
 import json
 import math
 import statistics
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -52,6 +54,12 @@ class Channel:
                 "Keep fewer paths or lengthen chip_seconds, and check that delays are in seconds."
             )
         self._lags = np.arange(taps) - self.lead
+
+    def only(self, links: Sequence[int]) -> "Channel":
+        """These links, which may repeat, each at the power that it has among all."""
+        own, kept = copy.copy(self), list(links)
+        own._fixed, own._scatter, own._delays = self._fixed[kept], self._scatter[kept], self._delays[kept]
+        return own
 
     def draw(self, frames: int, rng: np.random.Generator) -> np.ndarray:
         """Independent responses h of (8) and (12): complex64 [frame, rx antenna, tx antenna, tap]."""

@@ -39,6 +39,24 @@ def read_links(path: Path) -> Links:
     return Links(gains * ~unused[:, None, None], delays)
 
 
+def read_noise(path: Path) -> tuple[np.ndarray, np.ndarray] | None:
+    """Of a sounding, each link's power and the noise variance of a chip: [link] twice. None for any other file."""
+    gains, _ = read_links(path)
+    arrays = {} if path.suffix.lower() == ".mat" else open_archive(path.read_bytes(), MAX_FILE_BYTES)
+    if "sounded_noise" not in arrays:
+        return None
+    noise = arrays["sounded_noise"]
+    if (
+        noise.shape != gains.shape[:1]
+        or noise.dtype.kind != "f"
+        or not ((noise > 0) & (noise < np.inf)).all()
+    ):
+        raise InputError(
+            f"In {path}, `sounded_noise` must be a positive variance for each link. Sound again."
+        )
+    return (np.abs(gains) ** 2).mean(axis=(1, 2)).sum(axis=1), noise
+
+
 def _read_arrays(path: Path) -> tuple[np.ndarray, np.ndarray]:
     from scipy.io import loadmat, matlab  # Slow to import.
 
