@@ -13,7 +13,7 @@ from drivers.diagnosis import diagnose, pulse_snr_db
 from drivers.framing import Recovered
 from drivers.framing.layout import CHIP_LIMIT, SAMPLES_PER_CHIP
 from drivers.sides import Resend
-from testbed.errors import BenchError, InputError
+from testbed.errors import BenchError, InputError, SignalError
 from testbed.protocols import Heard
 from testbed.settings import ChannelSettings
 
@@ -94,12 +94,12 @@ class SampledRadio:
     def require_health(self) -> None:
         """Raise the diagnosis of any burst so far. Call it before each batch and after the last, never within one."""
         if self._trouble:
-            raise BenchError(f"{self._trouble} Frames that were already sent count as they were heard.")
+            raise SignalError(f"{self._trouble} Frames that were already sent count as they were heard.")
 
     def _measure(self) -> dict[str, Any]:
         heard, _ = self._link.probe()
         if trouble := diagnose(heard.health, heard.lost):
-            raise BenchError(trouble)
+            raise SignalError(trouble)
         snr_db, channel = pulse_snr_db(heard.health), self._channel
         assert snr_db is not None
         if channel.add_noise and snr_db < channel.snr_db + QUIET_MARGIN_DB:

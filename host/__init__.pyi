@@ -22,4 +22,5 @@ from .commands.sound import sound as sound
 from .commands.sweep import sweep as sweep
 from .commands.torch_model import torch_model as torch_model
 from .commands.train import train as train
+from .commands.tune import tune as tune
 from .commands.virtual_pluto import virtual_pluto as virtual_pluto

@@ -30,6 +30,7 @@ class Stream(IntEnum):
     EXPERIMENT = 5
     PLAYLIST = 20
     RUNNING = 21
+    TUNING = 30
 
 
 class Track(Protocol):

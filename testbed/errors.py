@@ -15,3 +15,7 @@ class TooFewSamples(InputError):
 
 class BenchError(Error):
     """A radio, an NPU or the disk failed."""
+
+
+class SignalError(BenchError):
+    """The radio works, but what it hears is too weak or too strong."""
