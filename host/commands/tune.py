@@ -142,8 +142,8 @@ def _resume(folder: SearchFolder, settings: dict[str, Any], track: Track, loader
             inputs = check_inputs(bench, track, loaders)
             if digest_inputs(inputs) != request.inputs:
                 raise InputError(
-                    "The data or the model has changed since the search began, so the certificate could get samples "
-                    "that a trial has used. Restore it, give the data's new place with --data, or start a new search."
+                    "The data, background or model has changed since the search began, so the certificate could "
+                    "get samples that a trial has used. Restore it, give its place with --data, or start a new search."
                 )
             return _finish(folder, request, bench, inputs, track)
     return _result(folder, request, calibrate.resume(folder.path, track=track, **settings))

@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from host.background import TWIN, open_scene, record_of, share
 from host.bench.opening import make_link, open_bench
 from host.calibration.goal import goal_of, procedure_of, promised
 from host.calibration.inputs import Inputs
@@ -22,6 +23,7 @@ from testbed.batches import Stream, Track, generator, map_batches, untracked
 from testbed.calibration.procedures import Replay
 from testbed.data.dataset import BLOCK
 from testbed.errors import SignalError
+from testbed.link.sensing import Scene
 from testbed.links import Link
 from testbed.schedule import schedule
 from testbed.table import Table
@@ -29,9 +31,10 @@ from testbed.tuning.forecast import Forecast, forecast
 
 
 def digest_inputs(inputs: Inputs) -> str:
-    """It differs if a sample has moved between the twin and the test on air, or the model has changed."""
-    parts = (inputs.pool.hashes[own].tobytes() for own in (inputs.on_air, inputs.twin))
-    return hashlib.sha256(b"/".join([*parts, inputs.link.model.digest().encode()])).hexdigest()
+    """It differs if a sample has moved between the twin and the test on air, or the model or background changed."""
+    samples = (inputs.pool.hashes[own].tobytes() for own in (inputs.on_air, inputs.twin))
+    others = inputs.link.model.digest() + record_of(inputs.scene).model_dump_json()
+    return hashlib.sha256(b"/".join([*samples, others.encode()])).hexdigest()
 
 
 class Trials:
@@ -39,11 +42,11 @@ class Trials:
 
     def __init__(self, inputs: Inputs, samples: int, track: Track) -> None:
         self._inputs, self._samples, self._track = inputs, samples, track
-        self._plans: dict[Hashable, tuple[Plan, Link]] = {}
+        self._plans: dict[Hashable, tuple[Plan, Link, Scene]] = {}
 
     def run(self, config: Config, number: int, value: float) -> Trial:
         """A signal too weak or too strong to carry frames is an outcome. Any other failure of the bench is raised."""
-        plan, link = self._plan(config)
+        plan, link, scene = self._plan(config)
         indices, rows = self._draw(config, number)
         sensor, sent = link.grid_of(plan.candidates).sensor, list[int]()
 
@@ -56,7 +59,7 @@ class Trials:
             return bench.pipeline.replay(heard, own, plan.candidates)
 
         try:
-            with open_bench(config, link, note=lambda resend: sent.append(resend.frames)) as bench:
+            with open_bench(config, link, None, lambda resend: sent.append(resend.frames), scene) as bench:
                 batches = list(map_batches(send, np.arange(len(rows)), plan.batch_size, untracked, ""))
         except SignalError as error:
             found = Forecast(math.inf, str(error))
@@ -83,22 +86,21 @@ class Trials:
             for file in sorted(made.path.iterdir(), key=lambda file: file.name == REQUEST):
                 file.replace(run.path / file.name)
 
-    def _plan(self, config: Config) -> tuple[Plan, Link]:
-        """The candidates that a calibration of this bench would test, and its fitted link."""
+    def _plan(self, config: Config) -> tuple[Plan, Link, Scene]:
+        """The plan of a calibration of this bench, its fitted link, and the twin's share of the scene."""
         if (key := (config.link, config.twin_channel)) not in self._plans:
             with self._planned(config) as run:
-                self._plans[key] = run.plan(), make_link(config, self._inputs.link.model, run.fitted())
+                link = make_link(config, self._inputs.link.model, run.fitted())
+                self._plans[key] = run.plan(), link, share(open_scene(config, link), TWIN)
         return self._plans[key]
 
     @contextmanager
     def _planned(self, config: Config, within: Path | None = None) -> Iterator[Run]:
         with TemporaryDirectory(prefix=".plan-", dir=within) as folder:
             (run := Run(Path(folder))).write(REQUEST, Request(config=config))
+            link = make_link(config, self._inputs.link.model)
             make_plan(
-                run,
-                config,
-                replace(self._inputs, link=make_link(config, self._inputs.link.model)),
-                self._track,
+                run, config, replace(self._inputs, link=link, scene=open_scene(config, link)), self._track
             )
             yield run
 
@@ -106,8 +108,8 @@ class Trials:
         """Some of the twin's samples, as indices of the data, and the calibration's schedule in miniature."""
         inputs, planned = self._inputs, self._inputs.rows
         drawn = generator(config.seed, Stream.TUNING, number).permutation(inputs.twin)[: self._samples]
-        indices, share = inputs.pool.indices[drawn], min(len(drawn) / len(inputs.on_air), 1)
-        silent = math.ceil(share * np.count_nonzero(~planned["signal"]))
+        indices, scale = inputs.pool.indices[drawn], min(len(drawn) / len(inputs.on_air), 1)
+        silent = math.ceil(scale * np.count_nonzero(planned["silent"]))
         labels, levels = inputs.data.labels[indices], list(promised(config).levels())
         bursts = 1 if inputs.in_bursts else None
         return indices, schedule(labels, inputs.pool.hashes[drawn, BLOCK], levels, silent, bursts)

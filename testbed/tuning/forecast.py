@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from testbed.calibration.procedures import Replay, Verdict
+from testbed.calibration.procedures import Replay, Verdict, informs_at_every_level
 from testbed.calibration.promises import Promise
 from testbed.table import Means, Table
 from testbed.thresholds import Thresholds
@@ -69,10 +69,8 @@ class _Candidate:
 
     def _strain(self, decide: float) -> tuple[float, str]:
         table = self._table.at(decide)
-        return max(
-            (float(own.losses(table)[own.rows(table)].sum()) / errors, own.name)
-            for own, errors in self._marks.items()
-        )
+        marks = (item for item in self._marks.items() if item[0].decide != "raises")
+        return max((_errors(promise, table) / errors, promise.name) for promise, errors in marks)
 
     def _ruled_out(self, decide: float) -> str:
         """What forbids this λd whatever the errors, or nothing."""
@@ -82,8 +80,19 @@ class _Candidate:
             margin = losses.std() * math.sqrt(2 * evidence / rows) + evidence / rows  # Bernstein's.
             if losses.mean() + margin > promise.alpha:
                 return f"No answers kept the promise {promise.name}."
-        verdict = Verdict(thresholds=Thresholds(), measured=table.means(), passed=True)
+        for promise, errors in self._marks.items():
+            if promise.decide == "raises" and _errors(promise, table) > errors:
+                return f"No answers kept the promise {promise.name}."
+        classes = self._procedure.goal.classes
+        informative = not classes or informs_at_every_level(table, classes)
+        verdict = Verdict(
+            thresholds=Thresholds(), measured=table.means(), passed=True, informative=informative
+        )
         return "" if self._procedure.is_eligible(verdict) else "No answers were informative."
+
+
+def _errors(promise: Promise, table: Table) -> float:
+    return float(promise.losses(table)[promise.rows(table)].sum())
 
 
 def _mark(promise: Promise, planned: Table, table: Table, level: float, alike: int) -> float:
