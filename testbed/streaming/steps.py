@@ -14,7 +14,7 @@ from testbed.kernels import kernel
 
 MOST_LATE_US = 100_000  # A camera's events come a little out of order. More than this is a fault.
 MOST_AHEAD_US = 7 * 24 * 3_600_000_000
-MOST_STEPS = 4_096  # At a time, so that a long silence takes no memory.
+MOST_STEPS = 256  # At a time, so that a long silence takes no memory, and the background is checked often.
 
 # What the kernel remembers: the step that is not yet over, the newest time, and how many events came too late.
 OPEN, NEWEST, LATE = range(3)

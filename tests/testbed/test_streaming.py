@@ -54,9 +54,10 @@ def test_a_late_event_is_counted_in_the_open_step(cuts):
 )
 def test_a_clock_that_jumps_ends_the_stream_after_the_steps_before_it(time, message):
     steps = in_steps([Inputs(np.zeros(3, np.uint32), np.array([0, 500_000, time]))], TASK, SourceTally())
-    assert next(steps).spikes.steps == 500
+    before = []
     with pytest.raises(InputError, match=message):
-        next(steps)
+        before.extend(steps)
+    assert sum(own.spikes.steps for own in before) == 500
 
 
 @pytest.fixture(scope="module")
