@@ -19,13 +19,13 @@ from host.nodes.radio import RadioRequest, remote_sides
 from host.runs.run import Run
 from testbed.errors import BenchError, InputError
 from tests.drivers.benches import emulated, is_silent
-from tests.host.conftest import timeless
+from tests.host.conftest import ONE_PROMISE, timeless
 from tests.host.nodes.serving import node_process, threaded_node
 from tests.waiting import eventually
 
 pytestmark = pytest.mark.libiio
 
-SMALL = {"samples": 300, "twin_samples": 100, "alpha": 0.25, "shortlist": 3}
+SMALL = {"samples": 300, "twin_samples": 100, "alpha": 0.25, "shortlist": 3, "promise": ONE_PROMISE}
 
 
 @pytest.fixture(scope="module")
