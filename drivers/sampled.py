@@ -2,6 +2,7 @@
 
 import logging
 import math
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -50,6 +51,7 @@ class SampledRadio:
         keep_iq: bool = False,
     ) -> None:
         self._channel, self._link, self._note, self._keep_iq = channel, link, note, keep_iq
+        self._batch = threading.local()  # How many frames of its batch each thread has sent.
         self._trouble: str | None = None
         self._recent = np.zeros(RECENT_FRAMES, bool)
         tx, rx = link.transmitter.describe(), link.receiver.describe()
@@ -79,9 +81,10 @@ class SampledRadio:
             try:
                 heard, samples = self._link.carry(lanes[frames], self._measured["path_gain"], self._note)
             except BenchError as error:
-                if frames.start:
-                    self._note(Resend("abandoned", str(error), 0, frames.start))
+                if sent := getattr(self._batch, "frames", 0):
+                    self._note(Resend("abandoned", str(error), 0, sent))
                 raise
+            self._batch.frames = getattr(self._batch, "frames", 0) + len(heard.lost)
             self._recent = np.r_[self._recent, heard.lost][-RECENT_FRAMES:]
             self._trouble = self._trouble or diagnose(heard.health, self._recent)
             return heard, samples
@@ -93,6 +96,7 @@ class SampledRadio:
 
     def require_health(self) -> None:
         """Raise the diagnosis of any burst so far. Call it before each batch and after the last, never within one."""
+        self._batch.frames = 0
         if self._trouble:
             raise SignalError(f"{self._trouble} Frames that were already sent count as they were heard.")
 

@@ -12,7 +12,7 @@ from drivers.sampled import SampledRadio
 from drivers.sides import TransportFault
 from testbed.errors import BenchError
 from testbed.link.channel import Channel
-from testbed.path import SimRadio
+from testbed.path import RadioPath, SimRadio
 from testbed.settings import ChannelSettings
 from tests.drivers.test_loopback import random_pulses
 from tests.links import exchange
@@ -145,3 +145,13 @@ def test_another_thread_transfers_while_one_works_on_samples(stage, monkeypatch)
     monkeypatch.setattr(bursts, stage, meet)
     with ThreadPoolExecutor(2) as pool:
         assert not any(heard.lost.any() for heard in pool.map(send, [radio] * 2))
+
+
+def test_the_earlier_bursts_of_a_batch_that_fails_are_noted():
+    wire, notes = Wire(), []
+    radio, rng = radio_on(wire, note=notes.append), np.random.default_rng(0)
+    send(radio)
+    wire.mishaps = [np.copy, np.copy, overflow, overflow, overflow]
+    with pytest.raises(BenchError):
+        RadioPath(CHANNEL, radio).send([random_pulses(30)], np.zeros(30), np.arange(30) // 10, rng)
+    assert [note.frames for note in notes if note.cause == "abandoned"] == [20]

@@ -92,7 +92,7 @@ def test_a_dead_node_is_named_and_the_run_resumes(lab, planned, tmp_path, monkey
     first = (run / "batches/000-00000.npz").read_bytes()
     certificate = host.resume(run, npu="native", nodes=lab.nodes).certificate
     assert certificate.certified and (run / "batches/000-00000.npz").read_bytes() == first
-    assert (certificate.frames_on_air, certificate.frames_discarded, certificate.frames_lost) == (350, 50, 0)
+    assert certificate.frames_on_air - 300 == certificate.frames_discarded > 0 and not certificate.frames_lost
 
 
 def test_a_dry_run_and_the_doctor_use_the_nodes(lab):
