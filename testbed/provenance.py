@@ -126,7 +126,7 @@ def _held(value: Any) -> Any:
     """What an object with no `__dict__` holds, such as its slots, as pickling sees it. A ufunc has only its name."""
     try:
         _, *held = value.__reduce_ex__(4)
-    except TypeError:
+    except Exception:  # Locks, handles and the like each refuse in their own way.
         return getattr(value, "__name__", None)
     return [list(own) if isinstance(own, Iterator) else own for own in held]
 

@@ -1,6 +1,7 @@
 """Parts from outside the package get everything, and are never swapped or loaded behind the user's back."""
 
 import csv
+import ctypes
 import json
 import shutil
 import subprocess
@@ -166,6 +167,7 @@ def test_a_digest_follows_arguments_arrays_and_the_code_that_a_part_calls(monkey
         (Slotted(1), Slotted(2)),
     ]:
         assert digest_of(Behind(one)) == digest_of(Behind(one)) != digest_of(Behind(other))
+    assert digest_of(Behind(ctypes.c_void_p(1))) == digest_of(Behind(ctypes.c_void_p(2)))
     before = digest_of(Peeks("future"))
     monkeypatch.setitem(globals(), "TRICKS", TRICKS | {"future": TRICKS["others"]})
     assert digest_of(Peeks("future")) != before
