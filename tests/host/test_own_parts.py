@@ -249,7 +249,8 @@ def test_an_exploration_is_what_the_part_would_have_given_and_opens_no_radio(tmp
 def test_a_sweep_runs_over_a_parts_arguments(tmp_path):
     shutil.copy(EXAMPLES / "energy_detector.py", tmp_path / "swept_detector.py")
     lines = [f"{name} = {json.dumps(value)}" for name, value in IDEAL.items() if name != "promise"]
-    lines += ["promise.phantoms = false", 'parts.wake_up.use = "swept_detector:EnergyDetector"']
+    lines += [f"promise.{name} = {json.dumps(value)}" for name, value in IDEAL["promise"].items()]
+    lines += ['parts.wake_up.use = "swept_detector:EnergyDetector"']
     (tmp_path / "sweep.toml").write_text("\n".join([*lines, "[sweep]", "parts.wake_up.echoes = [2, 5]"]))
     result = host.sweep(tmp_path / "sweep.toml", out=tmp_path / "out", workers=1)
     rows = list(csv.DictReader(result.table.read_text().splitlines()))

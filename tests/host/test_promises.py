@@ -126,7 +126,8 @@ def test_a_dead_link_is_no_success(tmp_path, options):
 
 def test_a_margin_at_which_nothing_is_heard_is_not_certified_by_answering_every_class(tmp_path):
     dead = ONE_PROMISE | {"margin_db": 30}
-    settings = QUICK | {"link": "ideal", "samples": 200, "twin_samples": 100, "shortlist": 2, "promise": dead}
+    link = {"name": "ideal", "answers_asleep": True}
+    settings = QUICK | {"link": link, "samples": 200, "twin_samples": 100, "shortlist": 2, "promise": dead}
     certificate = host.calibrate(out=tmp_path, **settings).certificate
     assert any(own.passed and own.measured.set_size < 3 for own in certificate.tested)
     assert not certificate.certified and "lower margin_db" in certificate.refusal
