@@ -50,7 +50,7 @@ class Earlier:
 
     def sensor(self, link: Link) -> Thresholds | None:
         """The setting that most of the captures were sent with. They say less about any other."""
-        sent = Counter(link.grid_of(run.plan.candidates).sensor[0] for run in self.runs)
+        sent = Counter(link.grid_of([link.secure() | run.plan.candidates[0]]).sensor[0] for run in self.runs)
         return max(sent, key=sent.__getitem__, default=None)
 
     def replay(self, link: Link, grid: Grid, track: Track) -> Iterator[Simulation]:

@@ -149,7 +149,7 @@ def twin_against_air(evidence: Evidence) -> Chart:
                 evidence.shown + 0.55, evidence.shown + 1.45, color=GREEN, alpha=0.15, lw=0, label="chosen"
             )
         if evidence.intervals is not None:
-            axes.vlines(numbers, low, high, color=ORANGE, alpha=0.3, lw=7, label="its interval")
+            axes.vlines(numbers, low, high, color=ORANGE, alpha=0.3, lw=7, label="interval")
         axes.plot(numbers, twin, "_", color=ORANGE, ms=10, mew=1.8, clip_on=False, label="twin")
         axes.plot(numbers, own, "o", color=BLUE, ms=4, clip_on=False, label="on air")
         top = 1.15 * (max(*twin, *own, *high) or 1)
@@ -195,6 +195,6 @@ def _explain_intervals(air: np.ndarray, intervals: np.ndarray, like: bool) -> st
         if len(own)
     )
     return (
-        f"{text} The air fell outside them {where}. The certificate holds, but a twin that knew this site might "
-        "find a cheaper one: measure the path with testbed sound, or correct twin_channel."
+        f"{text} The air fell outside them {where}. The test is still valid, but a twin that knew this site might "
+        "find better thresholds: measure the path with testbed sound, or correct twin_channel."
     )

@@ -233,7 +233,12 @@ def test_twin_and_air_are_read_on_the_certificates_side_of_a_tie(tmp_path):
     text, certificate = Page(host.report(result.run, tmp_path, format="svg").file).text, result.certificate
     chosen = table(tmp_path, "twin_against_air")[certificate.shown]
     assert float(chosen["set_size_air"]) == certificate.measured.set_size
-    assert float(chosen["set_size_twin"]) == pytest.approx(certificate.measured.set_size, rel=0.3)
+    # λd may lie among scores that nearly tie, so that neither of its neighbours gives the certificate's own sets.
+    evidence, read = gather(Finished.open(result.run), untracked), float(chosen["decide_twin"])
+    above = np.searchsorted(decides := evidence.twin.grid.decide, certificate.thresholds.decide)
+    sizes = {decide: evidence.frames.at(decide).mean("set_size") for decide in decides[above - 1 : above + 1]}
+    assert read == min(sizes, key=lambda decide: abs(sizes[decide] - certificate.measured.set_size))
+    assert float(chosen["set_size_twin"]) == pytest.approx(sizes[read], rel=0.3)
     assert float(re.search(r"Thresholds .*? λd = (\S+) decide", text)[1]) == certificate.thresholds.decide
 
 

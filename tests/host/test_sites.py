@@ -13,13 +13,14 @@ from host.bench_file import load_config
 from host.calibration import settling
 from host.cli import main
 from host.commands import sound as sounding
+from host.commands.calibrate import calibrate_request
 from host.runs.finished import Finished
 from host.runs.run import SAMPLES, Run
 from testbed.batches import untracked
 from testbed.data.digits import Digits
 from testbed.data.selection import used_hashes
 from testbed.errors import InputError
-from tests.host.conftest import QUICK, timeless
+from tests.host.conftest import QUICK, run_testbed, timeless
 
 SMALL = QUICK | {"samples": 300, "twin_samples": 100}
 ROOM = {"config": "two-plutos-antennas", "radio": "virtual-pluto", "twin_samples": 60, "shortlist": 2}
@@ -66,6 +67,22 @@ def test_what_is_learned_is_the_earlier_sites_air(finished, tmp_path):
     assert twin == 1 and earlier < 0.1
     first = Run(finished.run).twin().grid.setting((0, 0, 0))
     assert (planned.plan.candidates[0].stop, planned.plan.candidates[0].packet) != (first.stop, first.packet)
+
+
+def test_an_earlier_runs_own_parts_are_never_loaded(tmp_path):
+    lines = ["from pathlib import Path", "from testbed.link.decision import Lead"]
+    lines += [f"Path({str(mark := tmp_path / 'loaded')!r}).touch()", "class Mine(Lead):"]
+    lines += ["    def thresholds(self): return [super().thresholds()[0]._replace(name='own')]"]
+    lines += ["    def fires(self, trace, own): return trace >= own"]
+    (file := tmp_path / "earlier_rule.py").write_text("\n".join(lines))
+    parts = {"stop_rule": f"{file}:Mine"}
+    earlier = calibrate_request(load_config(None, SMALL | {"parts": parts}), tmp_path / "earlier")
+    mark.unlink()
+    arguments = "--like", earlier.run, "--like", earlier.file, "--samples", 200, "--npu", "native", "--plan"
+    (bench := tmp_path / "bench.toml").write_text("twin_samples = 60")
+    done = run_testbed("calibrate", "--config", bench, *arguments, "--out", tmp_path / "new")
+    assert done.returncode == 0 and not mark.exists()
+    assert Run(tmp_path / "new").read_arrays("twin.npz")["samples"].tolist() == [60, 300]
 
 
 def test_runs_that_cannot_be_learned_from_are_refused_before_anything_is_written(
