@@ -26,7 +26,10 @@ TWIN_SHARE = 4  # the twin gets one in so many.
 def open_outliers(folder: str, part: Part, shape: Task, reading: Reading, track: Track) -> Dataset:
     """They are read, and split into parts, like any data set. Whatever their folders are called, they have no class."""
     source = open_source(Path(folder), part, reading, shape, track, labelled=False)
-    samples = [sample._replace(label=shape.class_list[0]) for sample in source.samples]
+    # Until the names are checked, each folder is a class, since its files may be numbered like another's.
+    kinds = {kind: str(number) for number, kind in enumerate(sorted({own.label for own in source.samples}))}
+    samples = [sample._replace(label=kinds[sample.label]) for sample in source.samples]
+    shape = shape.model_copy(update={"classes": len(kinds), "class_names": ()})
     data = Recordings(replace(source, samples=samples, description=f"{part} outliers"), shape)
     refuse_ambiguous_names(data)
     data.labels[:] = OUTLIER

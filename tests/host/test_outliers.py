@@ -4,11 +4,14 @@ import numpy as np
 import pytest
 
 import host
+from host.outliers import open_outliers
 from host.terminal.summaries import summarise_certificate, summarise_evaluation
+from testbed.batches import untracked
 from testbed.calibration.goals import PromiseSettings, list_promises
 from testbed.calibration.procedures import Goal, Replay
 from testbed.data.dataset import OUTLIER
 from testbed.data.digits import Digits
+from testbed.data.settings import Reading
 from testbed.data.shapes import moving_shapes
 from testbed.errors import InputError
 from testbed.link.sensing import observe
@@ -135,6 +138,13 @@ def test_a_folder_of_outliers_is_promised_resumed_and_evaluated(tmp_path):
     assert other.promises[0].certified and not other.promises[-1].certified
     with pytest.raises(InputError, match="independent outliers on air"):
         host.calibrate(out=tmp_path / "few", **QUICK | {"promise": {"outliers": tmp_path / "new"}})
+
+
+def test_kinds_of_outlier_may_have_folders_whose_files_are_numbered_alike(tmp_path):
+    for seed, kind in enumerate(("moths", "leaves")):
+        write_shapes(tmp_path / "Test" / kind, 30, seed)
+    data = open_outliers(str(tmp_path), "Test", Architecture(), Reading(), untracked)
+    assert data.labels.tolist() == [OUTLIER] * 60
 
 
 def test_outliers_that_look_like_the_classes_cannot_be_certified(tmp_path):
