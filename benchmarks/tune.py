@@ -1,7 +1,8 @@
 """`testbed tune` beside an exhaustive search for the lowest transmit gain, on two virtual Plutos with antennas.
 
 The exhaustive search makes the same trial at every gain, and takes the last that is safe on the way down. Either
-search then needs one calibration, which is left out of both counts. The virtual Pluto's noise follows no seed.
+search then needs one calibration, which is left out of both counts. A gain at which not even the opening
+probe is heard counts no frames. The virtual Pluto's noise follows no seed.
 """
 
 import itertools
@@ -24,10 +25,12 @@ BENCH = {"radio": "virtual-pluto", "link": "standalone", "npu": "native", "twin_
 @click.command(help=__doc__)
 @click.option("--data", help="N-MNIST, or the spoken digits. Default: the embedded digits.")
 @click.option("--model", default="nmnist", help="nmnist, or spoken-digits.")
-def main(data, model):
-    loaders = cached_loaders()
+@click.option("--trials", "count", type=int, help="Of the search. Default: its own.")
+@click.option("--unsafe", type=float, help="The share of them that may be unsafe. Default: its own.")
+def main(data, model, count, unsafe):
+    loaders, asked = cached_loaders(), {"data": data, "model": model, "trials": count, "unsafe": unsafe}
     with tempfile.TemporaryDirectory() as run:
-        tuned = host.tune("two-plutos-antennas", out=run, data=data, model=model, loaders=loaders, **BENCH)
+        tuned = host.tune("two-plutos-antennas", out=run, loaders=loaders, **asked, **BENCH)
         request = SearchFolder(tuned.run).request()
     if tuned.certificate is None:
         raise click.ClickException(f"The start failed: {tuned.trials[-1]}")

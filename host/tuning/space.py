@@ -64,7 +64,7 @@ def make_space(
                 if after != before[table]
             }
         )
-    return first, Space(setting=setting, values=values, changes=changes, start=place, seek=seek)  # type: ignore[arg-type]
+    return first, Space(setting=setting, values=values, changes=changes, start=place, seek=seek)
 
 
 def bench_at(config: Config, space: Space, place: int) -> Config:
