@@ -136,13 +136,13 @@ def test_without_libiio_the_doctor_fails_only_a_bench_that_needs_it(monkeypatch)
 
 @pytest.mark.libiio
 def test_sounding_finds_the_echoes_in_a_file_that_the_twin_takes(tmp_path):
-    room = {"virtual_pluto": {"echoes": [(750e-9, -6), (1500e-9, -12)]}, "pluto": {"units": 2}}
+    room = {"virtual_pluto": {"echoes": [(2250e-9, -6), (4500e-9, -12)]}, "pluto": {"units": 2}}
     result = host.sound(tmp_path / "room.npz", links=70, **VIRTUAL, **room)
     assert (result.links, result.lost) == (70, 0)
     settings = ChannelSettings(name=str(result.file), paths=3, chip_seconds=result.chip_seconds)
     channel = Channel(settings, 2, 11)
     taps = np.abs(channel.draw(50, np.random.default_rng(0))).mean(axis=(0, 1, 2))[channel.lead :]
-    assert 20 * np.log10(taps[[1, 2]] / taps[0]) == pytest.approx([-6, -12], abs=1)
+    assert 20 * np.log10(taps[[3, 6]] / taps[0]) == pytest.approx([-6, -12], abs=1)
     with pytest.raises(InputError, match="never overwritten"):
         host.sound(result.file, **VIRTUAL)
     with pytest.raises(BenchError, match="no markers"):
