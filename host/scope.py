@@ -159,7 +159,9 @@ def describe_scope(
     return scope
 
 
-def describe_conditions(config: Config, plan: Plan, rows: Table, seconds: float) -> dict[str, str]:
+def describe_conditions(
+    config: Config, plan: Plan, rows: Table, seconds: float, step_us: int
+) -> dict[str, str]:
     """The small print of a certificate, by subject. `seconds` run from the first frame to the last."""
     levels, silent = np.unique(rows["level_db"]), rows["silent"]
     unit = (
@@ -186,13 +188,14 @@ def describe_conditions(config: Config, plan: Plan, rows: Table, seconds: float)
         "Receiver": config.link.caveat(),
     }
     if silent.any():
-        lost = np.count_nonzero(rows["lost"] & silent)
+        lost, frame_seconds = np.count_nonzero(rows["lost"] & silent), config.link.frame_steps * step_us / 1e6
         conditions["Silence"] = (
             f"{np.count_nonzero(silent):,} frames held only the sensor's background."
             + f" The radio lost {lost:,} of them, which the promise on phantoms leaves out." * bool(lost)
             + " The receiver listened to each for about a packet's time, so other transmitters had little chance to "
             "cause a phantom."
             * config.link.stands_alone
+            + f" A frame lasts {frame_seconds:.3g} s, so 1% of them would be {36 / frame_seconds:,.0f} an hour."
             + f" The thresholds were chosen for {config.promise.events_per_hour:g} events an hour."
         )
     if (outliers := rows["outlier"]).any():

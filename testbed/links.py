@@ -78,6 +78,11 @@ class Link:
         attached: dict[str, Any] = {role: parts[role].attached(model, settings, {}) for role in ROLES}
         link = cls(model, settings, **attached, own=tuple(map(digest_of, (own or {}).values())))
         link._check_thresholds()
+        if settings.stands_alone and type(link.wake_up).false_alarm_rate is WakeUp.false_alarm_rate:
+            raise InputError(
+                f"{type(link.wake_up).__name__} must override false_alarm_rate on this link. Only a moment around "
+                "each packet goes on air, so the false wake-ups of the silence between would cost nothing."
+            )
         return link
 
     def parts(self) -> Iterator[tuple[str, Part]]:

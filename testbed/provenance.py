@@ -88,7 +88,8 @@ class _Walk:
         elif "__wrapped__" in dir(value) and not isinstance(value, type):  # Decorated, as by Numba.
             yield from self.pieces(value.__wrapped__)
         elif not isinstance(value, type | types.FunctionType | types.ModuleType | types.BuiltinFunctionType):
-            yield from self.pieces((type(value), getattr(value, "__dict__", None) or _held(value)))
+            content = self._library_name(value) or getattr(value, "__dict__", None) or _held(value)
+            yield from self.pieces((type(value), content))
         elif not self._is_users(value):
             yield getattr(value, "__qualname__", value.__name__).encode()
         elif isinstance(value, type):
@@ -111,6 +112,11 @@ class _Walk:
         if file is None:  # A notebook's, or else built into Python.
             return package == "__main__" or inspect.getmodule(value) is None
         return package == self._package or not LIBRARIES & set(Path(file).resolve().parents)
+
+    def _library_name(self, value: Any) -> str | None:
+        """Of an object that a library made for all to use, such as `scipy.stats.beta`."""
+        module = None if self._is_users(type(value)) else inspect.getmodule(type(value))
+        return next((name for name, own in vars(module).items() if own is value), None) if module else None
 
     def _source(self, value: Any) -> bytes:
         try:

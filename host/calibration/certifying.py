@@ -89,7 +89,9 @@ def certify_plan(
         npu=bench.npu,
         parts=config.model_dump()["parts"],
         scope=describe_scope(config, bench.radio, plan, model, table, again, certified),
-        conditions=describe_conditions(config, plan, table, np.ptp(spans)) if certified else {},
+        conditions=describe_conditions(config, plan, table, np.ptp(spans), shape.step_us)
+        if certified
+        else {},
         date=datetime.fromtimestamp(np.max(spans), timezone.utc).date(),
         seconds={
             "twin": plan.twin_seconds,

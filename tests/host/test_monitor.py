@@ -41,9 +41,9 @@ def test_adapting_returns_the_loss_to_alpha_and_still_raises_the_alarm(tmp_path)
 
 
 def test_it_warns_where_unheard_frames_are_answered_with_every_class(tmp_path, caplog):
-    run = host.calibrate(out=tmp_path, link={"answers_asleep": True}, **QUICK | {"alpha": 0.02}).run
-    state = host.monitor(run, frames=50, snr_drop=30, drop_after=0)
-    assert state.alarm != ("may raise no alarm" in caplog.text)
+    run = host.calibrate(out=tmp_path, method="paper", gamma=100, alpha=0.075, **QUICK)
+    assert run.certificate.thresholds.decide > math.log(10)
+    assert not host.monitor(run, frames=50).alarm and "may raise no alarm" in caplog.text
 
 
 def test_ctrl_c_prints_the_result_so_far(finished, monkeypatch):

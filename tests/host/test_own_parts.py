@@ -100,20 +100,23 @@ class Wrapped(Equipment):
 
 @pytest.fixture(scope="module")
 def examples(tmp_path_factory):
-    parts = {"wake_up": {"use": DETECTOR, "echoes": 4}, "stop_rule": PATIENT}
-    return host.calibrate(out=tmp_path_factory.mktemp("examples"), parts=parts, **IDEAL)
+    parts = {"wake_up": {"use": DETECTOR, "echoes": 2}, "stop_rule": PATIENT}
+    return host.calibrate(
+        out=tmp_path_factory.mktemp("examples"), parts=parts, **IDEAL | {"link": "standalone"}
+    )
 
 
 def test_the_examples_are_certified_with_their_own_thresholds_and_keep_their_promise(examples):
     certificate = examples.certificate
-    assert certificate.certified and list(certificate.thresholds) == [
+    assert certificate.certified and certificate.thresholds.keys() == {
         "sense",
         "share",
         "decide",
         "lead",
         "patience",
-    ]
-    assert certificate.measured.energy < 12 and certificate.parts["wake_up"].arguments == {"echoes": 4}
+        "packet",
+    }
+    assert certificate.measured.energy < 12 and certificate.parts["wake_up"].arguments == {"echoes": 2}
     assert "share of the energy" in examples.report.read_text()
     evaluation = host.evaluate(examples, samples=400, parts={"wake_up": DETECTOR, "stop_rule": PATIENT})
     assert evaluation.certified_link and evaluation.loss < 0.25
@@ -248,10 +251,12 @@ def test_an_exploration_is_what_the_part_would_have_given_and_opens_no_radio(tmp
 
 def test_a_sweep_runs_over_a_parts_arguments(tmp_path):
     shutil.copy(EXAMPLES / "energy_detector.py", tmp_path / "swept_detector.py")
-    lines = [f"{name} = {json.dumps(value)}" for name, value in IDEAL.items() if name != "promise"]
+    lines = [
+        f"{name} = {json.dumps(value)}" for name, value in IDEAL.items() if name not in ("promise", "link")
+    ]
     lines += [f"promise.{name} = {json.dumps(value)}" for name, value in IDEAL["promise"].items()]
     lines += ['parts.wake_up.use = "swept_detector:EnergyDetector"']
-    (tmp_path / "sweep.toml").write_text("\n".join([*lines, "[sweep]", "parts.wake_up.echoes = [2, 5]"]))
+    (tmp_path / "sweep.toml").write_text("\n".join([*lines, "[sweep]", "parts.wake_up.echoes = [0, 2]"]))
     result = host.sweep(tmp_path / "sweep.toml", out=tmp_path / "out", workers=1)
     rows = list(csv.DictReader(result.table.read_text().splitlines()))
     assert [row["status"] for row in rows] == ["certified"] * 2 and rows[0]["share"] != rows[1]["share"]
