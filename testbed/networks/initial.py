@@ -192,7 +192,9 @@ class _Stack:
                 f"The {self._network}'s layer {name} would have {math.prod(size):,} weights, and the limit is "
                 f"{MAX_WEIGHTS:,}. Make it smaller, or pool or downsample what it takes."
             )
-        return _stored(self._rng.normal(mean, spread, size))
+        drawn = self._rng.normal(0, spread, size)
+        # Each neuron gets the mean exactly. By chance alone, most of a narrow split could start silent.
+        return _stored(drawn - drawn.mean(axis=0) + mean if mean and size[0] > 1 else drawn + mean)
 
     def _pooled(self) -> tuple[int, ...]:
         channels, *sides = self._source
