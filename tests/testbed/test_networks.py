@@ -1,4 +1,7 @@
+import json
+import zipfile
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -42,8 +45,9 @@ def test_a_model_survives_its_file():
 
 
 def test_a_converted_model_keeps_its_digest_until_it_is_changed():
-    model = load_model("nmnist")
-    released = "318da5ba001d448a3752e314a650bca854e30676363235485f68dd25a7bf6baf"
+    with zipfile.ZipFile(Path(__file__).parents[1] / "fixtures" / "format-1.zip") as runs:
+        model = Model.from_bytes(runs.read("model.npz"))
+        released = json.loads(runs.read("replay/certificate.json"))["model"]
     assert Model.from_bytes(model.to_bytes()).digest() == model.digest() == released
     changed = replace(model, trained_on=model.trained_on[1:])
     assert Model.from_bytes(changed.to_bytes()).digest() == changed.digest() != model.digest()
