@@ -36,13 +36,15 @@ def test_a_task_of_another_size_is_trained_calibrated_and_evaluated_in_blocks(tm
 
     # No bench file: the model remembers how clips are cut.
     bench = {"data": tmp_path / "data", "model": trained.model, "npu": "native", "alpha": 0.2}
-    for method in ("replay", "paper"):
-        result = host.calibrate(out=tmp_path / method, method=method, **bench)
+    # At γ = 10, naming all four classes costs the paper's receiver less than listening does.
+    for method, gamma in (("replay", 10), ("paper", 100)):
+        result = host.calibrate(out=tmp_path / method, method=method, gamma=gamma, **bench)
         assert (
             result.plan.samples == 3 * result.plan.blocks
             and result.plan.left_out["trained_on"] == trained.samples
         )
-        assert result.certificate.certified and "on average over recordings" in result.certificate.scope
+        assert result.certificate.certified
+        assert "on average over recordings" in result.certificate.conditions["Averages"]
     assert host.evaluate(tmp_path / "replay").set_size < 2
     with pytest.raises(InputError, match="30 recordings cannot certify"):
         host.calibrate(out=tmp_path / "few", samples=30, **bench)
