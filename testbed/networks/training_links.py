@@ -59,7 +59,7 @@ class AidedTraining:
         starts = start_steps(statistic, SENSE_THRESHOLDS)[drawn, frames]
         steps = data_steps(shape, link)
         starts[starts >= steps] = 0  # A frame that would never be sent has nothing to teach.
-        air = partial(self._air, fading=self._fading(len(frames), steps, rng))
+        air = partial(self._air.forward, fading=self._fading(len(frames), steps, rng))
         return Batch(sensed.windows(frames, starts, steps), np.arange(steps) < steps - starts[:, None], air)
 
     def _fading(self, frames: int, steps: int, rng: np.random.Generator) -> Fading:
