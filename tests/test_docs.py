@@ -53,6 +53,7 @@ def test_a_pages_python_runs(tmp_path, monkeypatch, capsys, page, expected):
 
 def test_the_files_that_the_manual_names_exist():
     named = re.findall(
-        r"(?<![\w/.])(?:testbed|host|drivers|lava_models|examples|benchmarks|tests)/[a-z_/.]*[a-z/]", MANUAL
+        r"(?<![\w/.])(?:testbed|host|drivers|lava_models|examples|benchmarks|tests)/[a-z0-9_/.]*[a-z/]",
+        MANUAL,
     )
     assert len(named) > 20 and not [name for name in named if not (ROOT / name).exists()]

@@ -131,9 +131,10 @@ def test_empty_recordings_are_outcomes_and_not_duplicates(recordings, tmp_path):
     root = shutil.copytree(recordings, tmp_path / "data")
     for number in range(150):
         (root / f"Train/{number % 10}/empty {number}.bin").touch()
-    certificate = host.calibrate(out=tmp_path / "run", data=root, radio="sim", npu="native").certificate
+    settings = {"radio": "sim", "npu": "native", "clips": {"recording_pattern": ""}, "alpha": 0.4}
+    certificate = host.calibrate(out=tmp_path / "run", data=root, **settings).certificate
     assert certificate.left_out["duplicates"] == 0
-    assert certificate.wake_ups["not_sent"] > 0.15 and certificate.measured.set_size > 2
+    assert certificate.wake_ups["not_sent"] > 0.15 and certificate.measured.loss > 0.15
 
 
 def test_the_sensor_is_set_up_as_the_model_was_trained(tmp_path):
@@ -206,8 +207,10 @@ def test_joules_include_the_wake_up_receiver(tmp_path):
 
 @pytest.mark.parametrize("alpha", [0.01, 0.02, 0.1])
 def test_the_printed_thresholds_give_the_printed_results(tmp_path, alpha):
-    link = "standalone" if alpha > 0.01 else "ideal"  # Which answers even when it has heard nothing.
-    result = host.calibrate(out=tmp_path, alpha=alpha, link=link, **QUICK | {"samples": 1500})
+    link = {"name": "standalone"} if alpha > 0.01 else {"name": "ideal", "answers_asleep": True}
+    result = host.calibrate(
+        out=tmp_path, alpha=alpha, link=link, **QUICK | {"samples": 2500, "twin_samples": 1500}
+    )
     printed = float(re.search(r"decide (\S+)", summarise_certificate(result))[1])
     certificate, evidence = result.certificate, gather(Finished.open(tmp_path), untracked)
     assert printed == certificate.thresholds.decide
@@ -224,7 +227,7 @@ def test_a_threshold_is_never_rounded_past_the_next_tie():
 def test_other_frame_timings_and_channels_calibrate(tmp_path):
     link = {"frame_steps": 90, "wake_steps": 9, "wake_address": 3, "guard_steps": 1, "wake_delay": 0}
     channel = {"name": "street-canyon", "paths": "all", "chip_seconds": 2e-8}
-    certificate = host.calibrate(out=tmp_path, link=link, channel=channel, **QUICK).certificate
+    certificate = host.calibrate(out=tmp_path, link=link, channel=channel, alpha=0.25, **QUICK).certificate
     assert certificate.certified and certificate.always_on_energy == 90
     assert certificate.measured.set_size < 3
 
@@ -243,7 +246,7 @@ def test_the_scope_names_a_class_that_was_not_sent_and_training_samples_that_wer
 ):
     root = shutil.copytree(recordings, tmp_path / "data")
     for file in root.glob("Train/7/*"):
-        file.rename(file.with_suffix(".hdf5"))
+        file.rename(file.with_suffix(".bak"))
     with caplog.at_level("INFO", "testbed"):
         scope = host.calibrate(out=tmp_path / "run", data=root, npu="native").certificate.scope
     assert "No sample of class 7 was sent" in scope and "48,000 training samples, 0 were" in scope
