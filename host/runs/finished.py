@@ -20,7 +20,7 @@ from host.wording import count_samples
 from testbed.batches import Track
 from testbed.data.dataset import Dataset
 from testbed.data.selection import Pool, unseen, used_hashes
-from testbed.data.subjects import by_subject
+from testbed.data.subjects import by_subject, trained_subjects, without_subjects
 from testbed.errors import InputError
 from testbed.link.channel import channel_digest
 from testbed.link.sensing import Scene
@@ -108,12 +108,10 @@ class Finished:
     def unseen_samples(
         self, config: Config, data: Dataset, model: Model, wanted: int | None, track: Track
     ) -> Pool:
-        """All samples of `data` that neither the model nor the run has seen."""
-        pool = unseen(
-            data,
-            np.concatenate([seen_by(model, config, data, track), self.seen()]),
-            track,
-        )
+        """All samples of `data` that neither the model nor the run has seen, of people whom the run covers."""
+        pool = unseen(data, np.concatenate([seen_by(model, config, data, track), self.seen()]), track)
+        if self.plan.people and self.plan.people.covers == "new":  # The model reads its own people too well.
+            pool = without_subjects(data, pool, trained_subjects(model.header.training) or [])
         counted = (
             f"{count_samples(len(pool.indices), pool.blocks, data.description)} are unseen, leaving out "
             f"{pool.seen:,} used in training or calibration and {pool.duplicates:,} duplicates"

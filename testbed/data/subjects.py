@@ -28,6 +28,13 @@ def by_subject(data: Dataset, pool: Pool) -> Pool | None:
     return replace(pool, hashes=hashes)
 
 
+def without_subjects(data: Dataset, pool: Pool, names: list[str]) -> Pool:
+    """These people's samples count as seen."""
+    kept = ~np.isin(data.subjects[pool.indices], names)
+    seen = pool.seen + int(np.count_nonzero(~kept))
+    return replace(pool, indices=pool.indices[kept], hashes=pool.hashes[kept], seen=seen)
+
+
 def spread_over_subjects(recordings: np.ndarray, subjects: np.ndarray, count: int) -> np.ndarray:
     """bool [sample]: the samples of `count` recordings, taking each subject's first, then each one's second, and so on.
 

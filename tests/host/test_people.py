@@ -133,7 +133,7 @@ def test_a_few_people_are_certified_as_themselves(tmp_path):
 
 
 def test_many_people_are_held_out_whole_certified_as_new_resumed_and_explored(tmp_path):
-    root = folder(tmp_path / "data", Train=(600, range(200)))
+    root = folder(tmp_path / "data", Train=(600, range(200)), Test=(200, range(200)))
     data = open_data(str(root), "Train", MODEL.shape, Reading(Clips(**CLIPS)))
     pool = _training_pool(data, np.zeros(0, np.uint64), None, 0.7, 0, untracked)
     trained = training_record(data, pool.indices, MODEL.shape)["subjects"]
@@ -148,5 +148,6 @@ def test_many_people_are_held_out_whole_certified_as_new_resumed_and_explored(tm
         certificate.subject_loss
     ) & {*trained}
     assert np.mean([*certificate.subject_loss.values()]) == pytest.approx(certificate.measured.loss)
+    assert set(host.evaluate(run).subject_loss) == {f"p{n}" for n in range(200)} - {*trained}
     explored = host.explore(run, out=tmp_path / "explored", parts={"score": LogLoss()}, alpha=0.3).certificate
     assert explored.people == certificate.people
