@@ -1,6 +1,7 @@
 from .commands.battery import battery as battery
 from .commands.calibrate import calibrate as calibrate
 from .commands.calibrate import resume as resume
+from .commands.compare import compare as compare
 from .commands.doctor import doctor as doctor
 from .commands.dry_run import dry_run as dry_run
 from .commands.evaluate import evaluate as evaluate

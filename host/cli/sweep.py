@@ -13,6 +13,7 @@ from host.cli import FAILED, options
 @click.option("--out", metavar="FOLDER", help="Where results go. Default: runs/sweep-NAME, after the file.")
 @click.option("--workers", type=int, help="Local cores to use, a worker on each. Default: all.")
 @click.option("--scheduler", metavar="ADDRESS", help="Use a Dask cluster instead: tcp://HOST:PORT.")
+@click.option("--format", default="png", metavar="NAME", help="Of the plot: png (default), pdf or svg.")
 @options.as_json
 def sweep(file: str, as_json: bool, **choices: Any) -> None:
     """Calibrate and evaluate a grid of settings, into one CSV and a plot.

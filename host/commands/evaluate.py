@@ -20,6 +20,7 @@ from host.scope import describe_background, describe_link
 from testbed.batches import Stream, Track, generator, untracked
 from testbed.calibration.explaining import by_name
 from testbed.calibration.goals import is_at_every_level
+from testbed.calibration.intervals import Interval, confidence_intervals
 from testbed.calibration.scaling import calibration_errors
 from testbed.data.dataset import BLOCK
 from testbed.errors import InputError
@@ -59,6 +60,7 @@ class Evaluation(Record):
     loss: float
     energy: float
     set_size: float
+    intervals: dict[str, Interval]  # Of those three, at 95%.
     accuracy: float
     class_loss: dict[str, float]
     subject_loss: dict[str, float]
@@ -170,6 +172,7 @@ def evaluate(
         samples=count,
         recordings=recordings,
         **means.model_dump(exclude={"wasted"}),
+        intervals=confidence_intervals(table),
         accuracy=table.mean("right"),
         **describe_answers(table, shape),
         outliers=_outliers(table),

@@ -7,7 +7,7 @@ from pathlib import Path
 from host.files import ensure_folder, write_whole
 from host.progress import log
 from host.reporting import answers, battery, candidates, frame, levels, packet, scores
-from host.reporting.charts import Chart, can_draw, styled
+from host.reporting.charts import Chart, can_draw, require_format, styled
 from host.reporting.evidence import Evidence, gather
 from host.reporting.page import render_page
 from host.runs.finished import Finished
@@ -16,7 +16,6 @@ from host.tables import write_csv
 from testbed.batches import Track, untracked
 from testbed.errors import InputError
 
-FORMATS = "pdf", "svg", "png"
 # In the page's order. A function's name is that of its files, and it gives None where it does not apply.
 CHARTS: tuple[Callable[[Evidence], Chart | None], ...] = (
     levels.levels,
@@ -55,8 +54,7 @@ def report(
     also saved there in `format` (pdf, svg or png), with its numbers as CSV.
     Raises `InputError` for a run that is incomplete, damaged or of a newer format.
     """
-    if format not in FORMATS:
-        raise InputError(f"There is no figure format {format!r}. Choose {', '.join(FORMATS)}.")
+    require_format(format)
     # Any other name could be that of a run's own file.
     if out is not None and (Path(out).suffix not in (".html", ".htm") or Path(out).is_dir()):
         raise InputError(f"--out names the report's file, so it must end in .html, but it is {out}.")

@@ -15,6 +15,7 @@ from host.bench.loaders import Loaders
 from host.config import Config
 from host.files import ensure_folder
 from host.progress import log
+from host.reporting.charts import FORMATS, require_format
 from host.runs.folder import RecordFolder, holds_files, make_folder
 from host.sweeping.cluster import ClusterWorkers
 from host.sweeping.grid import Point, describe, read_points
@@ -29,7 +30,7 @@ from testbed.batches import Track, untracked
 from testbed.errors import BenchError, InputError
 from testbed.kernels import usable_cores
 
-POINTS, RUNS, SCRATCH, TABLE, PLOT = "points", "runs", ".scratch", "results.csv", "results.png"
+POINTS, RUNS, SCRATCH, TABLE, PLOT = "points", "runs", ".scratch", "results.csv", "results.{}"
 DIED = "Its worker died twice. It may have run out of memory: use fewer --workers."
 
 
@@ -49,16 +50,18 @@ def sweep(
     out: str | Path | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
+    format: str = "png",
     track: Track = untracked,
 ) -> Sweep:
     """Calibrate and evaluate every point of a sweep file, into `out` or `runs/sweep-NAME`.
 
     Points that `out` already holds are not run again, unless they failed. The others run on `workers`
     local cores, by default all, or on the Dask cluster at `scheduler`. Local workers import the calling
-    script, so call this under `if __name__ == "__main__":`.
+    script, so call this under `if __name__ == "__main__":`. The plot's `format` is png, pdf or svg.
     A failed point is a row whose `status` is "failed". Raises `InputError`, before anything runs, if any
     point is invalid, and `BenchError` if the cluster or the disk fails.
     """
+    require_format(format)
     if workers is not None and (scheduler is not None or workers < 1):
         raise InputError("--workers counts local cores. Give 1 or more, or leave it out with --scheduler.")
     points, loaders = read_points(Path(file)), cached_loaders()
@@ -69,7 +72,7 @@ def sweep(
     with folder.locked():
         ensure_folder(folder.path / POINTS)
         # They may be of another grid, and must not pass for this one's if it is interrupted.
-        for name in (TABLE, PLOT):
+        for name in (TABLE, *map(PLOT.format, FORMATS)):
             (folder.path / name).unlink(missing_ok=True)
         outcomes = _stored(folder, keys)
         reused = sum(key in outcomes for key in keys)
@@ -85,8 +88,9 @@ def sweep(
         blank = dict.fromkeys(name for row in sorted(rows, key=len, reverse=True) for name in row)
         rows = [blank | row for row in rows]  # Points differ in their thresholds, and a failed one has none.
         write_csv(folder.path / TABLE, list(blank), (row.values() for row in rows))
-        plot_sweep(folder.path / PLOT, list(points[0].values), rows)
-    return Sweep(folder.path / TABLE, folder.path / PLOT, rows, reused)
+        plot = folder.path / PLOT.format(format)
+        plot_sweep(plot, list(points[0].values), rows)
+    return Sweep(folder.path / TABLE, plot, rows, reused)
 
 
 def _checked(point: Point, loaders: Loaders) -> str:

@@ -14,8 +14,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from testbed.errors import InputError
+
 # Okabe and Ito's colours. Markers differ too, for print in grey.
 BLUE, ORANGE, GREEN, RED, GREY, PALE = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#666666", "#d5e8f3"
+FORMATS = "pdf", "svg", "png"
 WIDTH = 3.9  # Inches: it can be read on a phone, and suits one column of a paper.
 MAX_LABEL = 16  # Letters of a user's name for something.
 STYLE: dict[Any, Any] = {
@@ -62,6 +65,11 @@ class Chart:
             warnings.filterwarnings("ignore", "Glyph .* missing")  # `host.commands.report` says it once.
             self.figure.savefig(picture, format=kind, metadata=UNDATED.get(kind), dpi=200)
         return picture.getvalue()
+
+
+def require_format(kind: str) -> None:
+    if kind not in FORMATS:
+        raise InputError(f"There is no figure format {kind!r}. Choose {', '.join(FORMATS)}.")
 
 
 @contextmanager

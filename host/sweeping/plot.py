@@ -5,6 +5,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from drivers.pluto.unit import EMULATED, UNVERIFIED
@@ -15,6 +16,17 @@ MEASURES = {
     "loss": "Loss (miscoverage)",
     "energy": "Energy (receiver-on steps)",
     "set_size": "Classes in a set",
+}
+NAMES = {"alpha": "α (promised loss)", "delta": "δ", "gamma": "γ (steps for a class)"}
+UNITS = {
+    "db": "dB",
+    "hz": "Hz",
+    "us": "µs",
+    "ms": "ms",
+    "m": "m",
+    "seconds": "s",
+    "steps": "steps",
+    "chips": "chips",
 }
 EMULATED_RADIOS = ("sim", "loopback", "virtual-pluto")
 MARKERS = "os^"
@@ -39,21 +51,44 @@ def plot_sweep(path: Path, axes: list[str], rows: list[dict[str, Any]]) -> None:
     for panel, (measure, label) in zip(figure.subplots(1, 3), MEASURES.items(), strict=True):
         for number, (name, line) in enumerate(lines.items()):
             colour, places = f"C{number % 10}", sorted(line)
-            dots = [(x, row[measure]) for x in places for row in line[x]]
-            panel.plot(*zip(*dots, strict=True), ".", color=colour, alpha=0.5)
+            columns = measure, f"{measure}_low", f"{measure}_high"
+            dots = [(x, *(row[column] for column in columns)) for x in places for row in line[x]]
+            xs, means, lows, highs = zip(*dots, strict=True)
+            panel.plot(xs, means, ".", color=colour, alpha=0.5)
+            panel.vlines(xs, lows, highs, color=colour, alpha=0.5, lw=1)
             medians = [median(row[measure] for row in line[x]) for x in places]
             style = MARKERS[number // 10 % len(MARKERS)] + "-" * bool(numeric)
             panel.plot(places, medians, style, color=colour, markersize=4, label=_plain(name))
+        if measure == "loss":
+            _mark_alpha(panel, sorted({row["alpha"] for row in rows}), across == "alpha")
         if len(values) <= MAX_TICKS or not numeric:
             panel.set_xticks(list(place.values()), [_plain(str(value)[-20:]) for value in values])
             panel.tick_params("x", labelrotation=0 if numeric else 30)
-        panel.set(xlabel=across, ylabel=label, ylim=(0, 1.05 * panel.get_ylim()[1]))
+        panel.set(xlabel=axis_name(across), ylabel=label, ylim=(0, 1.05 * panel.get_ylim()[1]))
         panel.grid(alpha=0.3)
     if named:
         figure.legend(*panel.get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
     figure.suptitle(plot_title(rows, "seed" in axes and across != "seed"), fontsize=10)
     with whole_file(path) as file:
-        figure.savefig(file, format="png", dpi=130)
+        figure.savefig(file, format=path.suffix[1:], dpi=130)
+
+
+def axis_name(setting: str) -> str:
+    """A setting's name ends with its unit."""
+    name, _, suffix = setting.rpartition("_")
+    if suffix in UNITS:
+        setting = f"{name} ({UNITS[suffix]})"
+    return NAMES.get(setting, setting.replace("_", " ").replace(".", ": ").replace("snr", "SNR"))
+
+
+def _mark_alpha(panel: Axes, alphas: list[float], swept: bool) -> None:
+    style: dict[str, Any] = {"color": "grey", "ls": "--", "lw": 1}
+    if swept:
+        panel.plot(alphas, alphas, **style)
+    else:
+        for alpha in alphas:
+            panel.axhline(alpha, **style)
+    panel.set_title("Dashed: α", loc="right", fontsize=9, color="grey")
 
 
 def plot_title(rows: list[dict[str, Any]], seeds: bool) -> str:
@@ -62,6 +97,7 @@ def plot_title(rows: list[dict[str, Any]], seeds: bool) -> str:
     left_out = Counter(row["status"] for row in rows if row["status"] != "certified")
     return (
         f"Evaluated on {data}. Radio: {', '.join(links) or 'none'}."
+        + "\nBars are 95% confidence intervals."
         + " Medians over seeds, with a dot for each." * seeds
         + "".join(f"\nNot shown: {count} of {len(rows)} points, {why}." for why, count in left_out.items())
     )

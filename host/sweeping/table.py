@@ -16,6 +16,7 @@ COLUMNS = {
     "test_samples": "evaluation.samples",
     "test_frames_lost": "evaluation.frames_lost",
     **{name: f"evaluation.{name}" for name in ("empty", "worst_class_loss")},
+    "intervals": "evaluation.intervals",
     "thresholds": "certificate.thresholds",
     **{f"calibration_{name}": f"certificate.measured.{name}" for name in ("loss", "energy", "set_size")},
     "calibration_samples": "certificate.samples",
@@ -34,5 +35,7 @@ def tidy_row(point: Point, key: str, outcome: PointResult) -> dict[str, Any]:
         )
         for name, place in COLUMNS.items()
     }
-    thresholds = found.pop("thresholds") or {}
+    thresholds, intervals = found.pop("thresholds") or {}, found.pop("intervals") or {}
+    for name in ("loss", "energy", "set_size"):
+        found[f"{name}_low"], found[f"{name}_high"] = intervals.get(name, (None, None))
     return point.values | found | {name: getattr(thresholds, name) for name in thresholds} | {"point": key}

@@ -179,6 +179,11 @@ def test_a_scheduler_that_is_not_there_is_named(tmp_path, monkeypatch):
 
 def test_the_plot_takes_names_as_text_and_a_sweep_with_no_result(swept, tmp_path):
     named = [row | {"model": rf"$\bad{number % 2}$"} for number, row in enumerate(swept.rows)]
+    assert all(row["loss_low"] < row["loss"] < row["loss_high"] for row in swept.rows)
+    plot_sweep(
+        tmp_path / "vector.svg", ["channel.snr_db"], [row | {"channel.snr_db": 3} for row in swept.rows]
+    )
+    assert "channel: SNR (dB)" in (tmp_path / "vector.svg").read_text()
     plot_sweep(tmp_path / "named.png", ["model"], named)
     plot_sweep(tmp_path / "empty.png", ["gamma"], [row | {"status": "failed"} for row in swept.rows])
     assert (tmp_path / "named.png").read_bytes() != (tmp_path / "empty.png").read_bytes()
