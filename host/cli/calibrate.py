@@ -24,7 +24,7 @@ NOT_CERTIFIED = 3
 @click.option(
     "--model", metavar="NAME|FILE", help="nmnist (default), spoken-digits, or a file from `testbed train`."
 )
-@click.option("--link", metavar="NAME", help="ideal (default), or paper.")
+@click.option("--link", metavar="NAME", help="standalone (default), ideal or paper.")
 @options.parts
 @options.channel
 @options.background
@@ -44,7 +44,7 @@ NOT_CERTIFIED = 3
     help="Learn from another site's run, and send fewer frames. Repeatable.",
 )
 @options.seed
-@click.option("--keep-iq", is_flag=True, default=None, help="Store the raw samples, about 74 kB a frame.")
+@click.option("--keep-iq", is_flag=True, default=None, help="Store the raw samples, about 16 kB a frame.")
 @options.out
 @click.option(
     "--resume", metavar="RUN", help="Finish a run, or certify it again for another --alpha or --gamma."
