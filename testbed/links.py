@@ -16,6 +16,8 @@ from testbed.link.decision import Lead, LogLoss
 from testbed.link.impulses import ImpulseModulator, RakeReceiver
 from testbed.link.interference import Interferer
 from testbed.link.members import MeanLogLoss
+from testbed.link.ofdm.label import LabelDetector, LabelModulator, LabelReceiver
+from testbed.link.ofdm.spikes import OfdmDetector, OfdmModulator, OfdmReceiver
 from testbed.link.standalone.neighbours import OtherSensor
 from testbed.link.standalone.parts import EnvelopeDetector, PacketModulator, PacketReceiver
 from testbed.link.triggers import TRIGGERS
@@ -43,14 +45,22 @@ def _impulse_radio(settings: LinkSettings) -> tuple[Part, ...]:
     return TRIGGERS[settings.trigger](), ImpulseModulator(), Correlator(), RakeReceiver(), Lead(), LogLoss()
 
 
-def _standalone(settings: LinkSettings) -> tuple[Part, ...]:
-    trigger, *_, stop_rule, score = _impulse_radio(settings)
-    return trigger, PacketModulator(), EnvelopeDetector(), PacketReceiver(), stop_rule, score
+def _packets(*radio: Callable[[], Part]) -> Callable[[LinkSettings], tuple[Part, ...]]:
+    """A link that stands alone, with this modulator, wake-up receiver and demodulator."""
+
+    def parts(settings: LinkSettings) -> tuple[Part, ...]:
+        trigger, *_, stop_rule, score = _impulse_radio(settings)
+        return trigger, *(part() for part in radio), stop_rule, score
+
+    return parts
 
 
 # The parts of each link, in the order of `ROLES`. Their settings' defaults are in `testbed.settings`.
 LINKS: dict[str, Callable[[LinkSettings], tuple[Part, ...]]] = {
-    "standalone": _standalone,
+    "standalone": _packets(PacketModulator, EnvelopeDetector, PacketReceiver),
+    "ofdm-analog": _packets(OfdmModulator, OfdmDetector, OfdmReceiver),
+    "ofdm-digital": _packets(OfdmModulator, OfdmDetector, OfdmReceiver),
+    "label": _packets(LabelModulator, LabelDetector, LabelReceiver),
     "ideal": _impulse_radio,
     "paper": _impulse_radio,
 }
@@ -109,7 +119,7 @@ class Link:
         channel = Channel(settings, *self.modulator.antennas())
         if (settings.neighbours or settings.interference) and not isinstance(self.modulator, PacketModulator):
             raise InputError(
-                "Only the standalone link has neighbours and interference. Use --link standalone."
+                "Only links that stand alone have neighbours and interference. Use --link standalone."
             )
         for neighbour in settings.neighbours:
             if neighbour.address == self.settings.wake_address:

@@ -44,7 +44,10 @@ def measure_margin(link: Link, path: RadioPath, rng: np.random.Generator) -> Mar
 def send_packets(link: Link, path: RadioPath, level_db: float, rng: np.random.Generator) -> Trial:
     """`PACKETS` of them, received at the most sensitive thresholds that calibration could choose."""
     setting, receiver = link.grid().setting((0, 0, 0)), link.demodulator
-    spikes, zeros = rng.random((PACKETS, STEPS, link.model.split)) < SPIKE_RATE, np.zeros(PACKETS, np.int64)
+    spikes, zeros = (
+        rng.random((PACKETS, STEPS, link.modulator.neurons())) < SPIKE_RATE,
+        np.zeros(PACKETS, np.int64),
+    )
     signal = link.modulator.modulate(spikes, zeros, **link.modulator.own(setting))
     chips = receiver.digitise(path.send([signal], zeros + level_db, zeros, rng).lanes)
     alarms, own = (
@@ -58,7 +61,5 @@ def send_packets(link: Link, path: RadioPath, level_db: float, rng: np.random.Ge
     inputs, _ = receiver.demodulate(
         chips, receiver.tune(chips, heard, acquired.found[heard], **own), STEPS, **own
     )
-    wrong = ((2 * inputs > link.model.decoder.input_unit) != spikes[heard, : inputs.shape[1]]).mean(
-        axis=(1, 2)
-    )
+    wrong = receiver.misread(inputs, spikes[heard])
     return Trial(float(woken), np.count_nonzero(wrong <= MOST_WRONG) / PACKETS, float(wrong.mean()))

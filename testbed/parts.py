@@ -21,6 +21,7 @@ from testbed.thresholds import DECIDE, TIE_MARGIN, Threshold, Thresholds
 if TYPE_CHECKING:
     from testbed.data.events import Events, SpikeTrains
     from testbed.networks.model import Model
+    from testbed.protocols import Npu
     from testbed.settings import LinkSettings
     from testbed.table import Table
 
@@ -170,6 +171,14 @@ class Modulator(Part, ABC):
     def antennas(self) -> tuple[int, int]:
         """How many receive, and how many transmit."""
 
+    def placed(self, npu: "Npu") -> "Npu":
+        """The networks as this link divides them: `encode` is the sensor's share, and `decode` the receiver's."""
+        return npu
+
+    def neurons(self) -> int:
+        """Those whose spikes the sensor's share gives, and `modulate` takes."""
+        return self.model.split
+
     def packet_steps(self) -> Sequence[int]:
         """The lengths of packet that calibration chooses from, as the threshold `packet`, if it sends packets.
 
@@ -248,6 +257,11 @@ class Demodulator(Part, ABC):
     @abstractmethod
     def pilot_steps(self) -> float:
         """How long the pilots keep it on."""
+
+    def misread(self, inputs: np.ndarray, spikes: np.ndarray) -> np.ndarray:
+        """[frame]: the share of the bool `spikes` that were sent which `demodulate`'s `inputs` have wrong."""
+        decided = 2 * inputs > self.model.decoder.input_unit
+        return (decided != spikes[:, : inputs.shape[1]]).mean(axis=(1, 2))
 
     def step_chips(self) -> int:
         return self.model.shape.chips_per_step

@@ -79,6 +79,7 @@ class Pipeline:
 
     def __init__(self, link: Link, npu: Npu, scene: Scene | None = None) -> None:
         self.link, self.npu = link, npu
+        self._placed = link.modulator.placed(npu)
         self._scene = scene or Scene(link.model.shape, link.settings)
 
     def transmit(
@@ -106,7 +107,7 @@ class Pipeline:
             fired = [_first(trigger.alarms(trace, sensor[member]), len(rows), steps) for member in members]
             own_rows, starts, frames = _distinct(np.array(fired))
             window = modulator.window(sensed, own_rows, starts)
-            spikes = self.npu.encode(window if longest is None else window.first(longest))
+            spikes = self._placed.encode(window if longest is None else window.first(longest))
             sent_as[members] = frames + sum(len(earlier[0]) for earlier in sent)
             sent.append((own_rows, starts, modulator.modulate(spikes, starts, **own)))
         frame_rows, starts = (np.concatenate([one[field] for one in sent]) for field in (0, 1))
@@ -157,7 +158,7 @@ class Pipeline:
 
     def decode(self, chips: np.ndarray, tuned: Any, steps: int, own: dict[str, float]) -> np.ndarray:
         """The decoder's output [frame, step, class], for up to `steps` of data after the pilots."""
-        return self.npu.decode(*self.link.demodulator.demodulate(chips, tuned, steps, **own))
+        return self._placed.decode(*self.link.demodulator.demodulate(chips, tuned, steps, **own))
 
     def read(
         self, chips: np.ndarray, frames: np.ndarray, found: np.ndarray, setting: Thresholds

@@ -54,8 +54,13 @@ STANDALONE_ONLY = (
     "frequency_hz",
     "sample_rate",
 )
+# Settings that only some of the links that stand alone have.
+OWNERS = {"prefix_chips": ("ofdm-analog", "ofdm-digital", "label"), "spike_bits": ("ofdm-digital",)}
 LINK_PRESETS: dict[str, dict[str, Any]] = {
     "standalone": {"background_adds": True},
+    "ofdm-analog": {"background_adds": True},
+    "ofdm-digital": {"background_adds": True},
+    "label": {"background_adds": True, "stop_early": False},
     "ideal": {},
     "paper": {
         "trigger": "cusum",
@@ -68,6 +73,13 @@ LINK_PRESETS: dict[str, dict[str, Any]] = {
 }
 
 
+def _foreign(name: str) -> dict[str, str]:
+    """The settings that a link does not have, each with a link that has it."""
+    aided = name in AIDED_LINKS
+    foreign = dict.fromkeys(STANDALONE_ONLY, "standalone") if aided else dict.fromkeys(AIDED_ONLY, "ideal")
+    return foreign | {key: owners[0] for key, owners in OWNERS.items() if name not in owners}
+
+
 def link_name(given: dict[str, Any]) -> Any:
     """The link that `[link]` settings mean. Without a name, a setting that only `ideal` has chooses that."""
     return given.get(
@@ -78,7 +90,7 @@ def link_name(given: dict[str, Any]) -> Any:
 class LinkSettings(Presets):
     """Which link, with its frame and its receiver. These can change without retraining."""
 
-    name: Literal["standalone", "ideal", "paper"] = Field(
+    name: Literal["standalone", "ofdm-analog", "ofdm-digital", "label", "ideal", "paper"] = Field(
         "standalone", description="Which parts the link is made of"
     )
     frame_steps: int = Field(60, ge=8, le=MAX_STEPS, description="Steps that the sensor watches, Lmax")
@@ -123,6 +135,12 @@ class LinkSettings(Presets):
     sample_rate: float = Field(
         4e6, ge=1e3, le=1e11, description="Three samples make a chip. An SDR's own rules"
     )
+    prefix_chips: int = Field(
+        8, ge=4, le=128, description="An OFDM symbol's cyclic prefix, which outlasts the echoes"
+    )
+    spike_bits: int | None = Field(
+        None, ge=1, le=8, description="Of a graded spike on ofdm-digital; without it, 4"
+    )
 
     @property
     def stands_alone(self) -> bool:
@@ -147,8 +165,7 @@ class LinkSettings(Presets):
 
     def renamed(self, name: str) -> "LinkSettings":
         """The link of that name, with those of the given settings that it has too."""
-        foreign = STANDALONE_ONLY if name in AIDED_LINKS else AIDED_ONLY
-        given = self.model_dump(exclude_unset=True, exclude=set(foreign))
+        given = self.model_dump(exclude_unset=True, exclude=set(_foreign(name)))
         return LinkSettings(**given | {"name": name})
 
     def caveat(self) -> str:
@@ -158,6 +175,9 @@ class LinkSettings(Presets):
                 f"It found timing, carrier and level from each packet, at {self.sample_rate / 1e6:g} MS/s, which is "
                 f"the only rate covered. The sim and loopback radios draw errors of up to {self.ppm:g} ppm for every "
                 "frame. Any other has only its own errors, so one device that sends to itself tests none."
+            ) + (self.name == "label") * (
+                f" The sensor ran both networks for {self.longest_packet} steps and sent one class. The energy is the "
+                "receiver's alone, and leaves that work out."
             )
         return "It was given the timing and the carrier, which a device would have to find."
 
@@ -173,8 +193,7 @@ class LinkSettings(Presets):
             raise ValueError("signal_steps must not exceed frame_steps")
         if self.wake_delay > self.guard_steps:
             raise ValueError("wake_delay must not exceed guard_steps, or the pilots are always missed")
-        foreign, other = (AIDED_ONLY, "ideal") if self.stands_alone else (STANDALONE_ONLY, "standalone")
-        for key in foreign:
+        for key, other in _foreign(self.name).items():
             if getattr(self, key) != type(self).model_fields[key].default:
                 raise ValueError(
                     f'the {self.name} link has no {key}. Remove it, or set name = "{other}" in [link]'

@@ -24,7 +24,9 @@ NOT_CERTIFIED = 3
 @click.option(
     "--model", metavar="NAME|FILE", help="nmnist (default), spoken-digits, or a file from `testbed train`."
 )
-@click.option("--link", metavar="NAME", help="standalone (default), ideal or paper.")
+@click.option(
+    "--link", metavar="NAME", help="standalone (default), ofdm-analog, ofdm-digital, label, ideal or paper."
+)
 @options.parts
 @options.channel
 @options.background

@@ -25,6 +25,8 @@ def packet(evidence: Evidence) -> Chart | None:
     link, frame, example = evidence.run.config.link, evidence.timeline, evidence.example
     if frame is None or example is None or not link.stands_alone:
         return None
+    modulator = Link.of(evidence.run.folder.model(), link).modulator
+    assert isinstance(modulator, PacketModulator)
     label, own = evidence.frames["label"][example.row], evidence.has_own("wake_up")
     power = (example.chips[0, 0].astype(float) ** 2).sum(axis=1)
     per_row = len(power) // len(frame.on)
@@ -49,7 +51,7 @@ def packet(evidence: Evidence) -> Chart | None:
     if evidence.frames["wake_ups"][example.row] == WAKE_UPS.index("on_time") and not evidence.has_own(
         "modulator"
     ):
-        _name_sections(heard, evidence, times[frame.on][0])
+        _name_sections(heard, evidence, modulator, times[frame.on][0])
     detector.plot(times, statistic if own else np.where(statistic > 0, statistic, np.nan), color=BLUE)
     if wake := detector_threshold(evidence, "wake_up", "wake", evidence.twin.grid.receiver[0], frame.wake):
         detector.axhline(wake[1], color=RED, ls="--", lw=1, label=wake[0])
@@ -69,7 +71,8 @@ def packet(evidence: Evidence) -> Chart | None:
     caption = (
         f"Sample {evidence.frames['sample'][example.row] + 1:,} of the run, chosen without looking at its answer. "
         "Once the sensor's trigger fires, it buffers some steps and sends them as one packet. "
-        "That is an on-off keyed wake-up signal, a gap, pilots and time-hopped impulses. The wake-up receiver "
+        f"That is an on-off keyed wake-up signal, a gap, pilots and {modulator.payload.description}. "
+        "The wake-up receiver "
         "hears all of it, and starts the main receiver. "
         + "It does so once the share of the energy that lies in its code peaks above λw. "
         * (not own)
@@ -104,17 +107,16 @@ def _draw_sensor(axes: Axes, example: Example, packet_steps: float) -> None:
     axes.set(xlim=(0, steps), ylim=(0, None), xlabel="The sensor's step")
 
 
-def _name_sections(axes: Axes, evidence: Evidence, alarm_us: float) -> None:
+def _name_sections(axes: Axes, evidence: Evidence, modulator: PacketModulator, alarm_us: float) -> None:
     """They are placed by the alarm, so the receiver's own error of timing is in them."""
     link = evidence.run.config.link
-    modulator = Link.of(evidence.run.folder.model(), link).modulator
-    assert isinstance(modulator, PacketModulator)
     own = modulator.preamble
     lengths = (
         own.wake_chips,
         own.gap_chips,
         own.pilot_chips,
-        evidence.thresholds.get(PACKET, 0) * modulator.payload.step_chips,
+        modulator.air_steps(int(min(evidence.thresholds.get(PACKET, 0), link.longest_packet)))
+        * modulator.payload.step_chips,
     )
     edges = alarm_us + (np.cumsum([0, *lengths]) - own.wake_chips - own.run_chips) * 1e6 / link.chip_rate
     bottom, top = axes.get_ylim()

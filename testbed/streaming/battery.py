@@ -76,7 +76,10 @@ class Costs:
         self._link, self._steps = link, link.longest([setting]) or link.settings.longest_packet
         self._step_seconds = modulator.payload.step_chips / link.settings.chip_rate
         overhead = modulator.preamble.length + counter_length(modulator.preamble)
-        self._airtime = overhead / link.settings.chip_rate + self._steps * self._step_seconds
+        self._airtime = (
+            overhead / link.settings.chip_rate + modulator.air_steps(self._steps) * self._step_seconds
+        )
+        self._sensor_decodes = modulator.runs_decoder
 
         rate = model.header.signal_rate + link.settings.noise_rate * link.settings.background_adds
         active = np.random.default_rng(0).random((PROBES, self._steps, model.shape.inputs), np.float32) < rate
@@ -113,11 +116,14 @@ class Costs:
         )
         start_up, on = link.settings.start_up_steps, self._step_seconds * power.main_receiver_watts
         data_steps = max(rates.steps - rates.heard * (start_up + link.demodulator.pilot_steps()), 0)
-        decoder = data_steps * step_joules("decoder")
+        decoder, moved = data_steps * step_joules("decoder"), {}
+        if self._sensor_decodes:
+            decoder, moved = 0.0, {"decoder": rates.sent * self._steps * step_joules("decoder")}
         return Ledger(
             sensor=end(
                 detector=watching * 1e6 / model.shape.step_us,
                 encoder=rates.sent * self._steps * step_joules("encoder"),
+                **moved,
                 start_ups=rates.sent * start_up * self._step_seconds * power.transmitter_watts,
                 pulses=rates.sent * self._airtime * power.transmitter_watts,
             ),

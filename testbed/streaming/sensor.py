@@ -50,7 +50,8 @@ class Sensor:
 
     def __init__(self, link: Link, npu: Npu, setting: Thresholds, duty_cycle: float = 1.0) -> None:
         assert isinstance(link.modulator, PacketModulator)
-        self._link, self._modulator, self._npu, self._setting = link, link.modulator, npu, setting
+        self._link, self._modulator, self._setting = link, link.modulator, setting
+        self._npu = link.modulator.placed(npu)
         self._duty_cycle, self._step_us = duty_cycle, link.model.shape.step_us
         self._packet_steps = link.longest([setting]) or link.settings.longest_packet
         self._hold = max(link.settings.signal_steps, self._packet_steps)

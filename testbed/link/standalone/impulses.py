@@ -39,6 +39,7 @@ class Impulses:
     neurons: int
     least_chips: int
     graded: bool = False
+    description = "time-hopped impulses"
 
     @property
     def step_chips(self) -> int:

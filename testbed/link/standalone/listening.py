@@ -38,7 +38,9 @@ class Listener:
         assert isinstance(link.demodulator, PacketReceiver)
         self._pipeline, self._setting, self._receiver = pipeline, setting, link.demodulator
         preamble, steps = self._receiver.preamble, link.longest([setting]) or link.settings.longest_packet
-        self._packet_chips = preamble.pilot_chips + steps * self._receiver.step_chips()
+        self._packet_chips = (
+            preamble.pilot_chips + self._receiver.air_steps(steps) * self._receiver.step_chips()
+        )
         # From `ready` to the last chip that may be read.
         self.reach = preamble.taps + self._packet_chips + counter_length(preamble)
         self._kept = np.zeros((1, 1, 0, 2), np.int16)

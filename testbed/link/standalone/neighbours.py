@@ -17,7 +17,7 @@ SPIKE_RATE = 0.4  # About that of the shipped encoder.
 
 def random_packets(modulator: PacketModulator, count: int, steps: int, rng: np.random.Generator) -> Waveform:
     """Whole packets, with random spikes and counters."""
-    spikes = rng.random((count, steps, modulator.model.split)) < SPIKE_RATE
+    spikes = rng.random((count, steps, modulator.neurons())) < SPIKE_RATE
     sent = modulator.modulate(spikes, np.zeros(count, np.int64))
     return replace(sent, chips=with_counter(sent.chips, rng.integers(COUNTS, size=count), modulator.preamble))
 
@@ -30,7 +30,8 @@ class OtherSensor:
         self._settings, self._modulator, self._channel = settings, modulator, channel
         preamble, size = modulator.preamble, modulator.payload.step_chips
         self.rate: float | None = settings.per_second / modulator.link.chip_rate
-        self.length = frame_chips(preamble.length + settings.steps * size + counter_length(preamble), size)
+        payload = modulator.air_steps(settings.steps) * size
+        self.length = frame_chips(preamble.length + payload + counter_length(preamble), size)
 
     def draw(self, count: int, rng: np.random.Generator) -> Sequence[np.ndarray]:
         gains = np.full(count, 10 ** (self._settings.level_db / 20), np.float32)

@@ -29,6 +29,10 @@ class Payload(Protocol):
     @property
     def step_chips(self) -> int: ...
 
+    @property
+    def description(self) -> str:
+        """What it is, for the report."""
+
     def modulate(self, spikes: np.ndarray) -> np.ndarray:
         """float32 or complex64 [frame, chip], from `spikes` [frame, step, neuron]. A unit pulse is 1."""
 
@@ -43,6 +47,13 @@ class PacketPart(Part):
     preamble: Preamble
 
     def make_payload(self) -> Payload:
+        return self.impulses()
+
+    def air_steps(self, steps: int) -> int:
+        """The payload's steps on air, for so many that the sensor buffered."""
+        return steps
+
+    def impulses(self) -> Impulses:
         shape = self.model.shape
         return Impulses(self.link.wake_address, self.model.split, shape.chips_per_step, shape.graded)
 
@@ -57,6 +68,8 @@ class PacketPart(Part):
 class PacketModulator(PacketPart, Modulator):
     """Buffers the encoder's spikes from the trigger on, and sends them as one packet."""
 
+    runs_decoder = False  # Whether `placed` moves the decoder to the sensor, whose battery then pays for it.
+
     def antennas(self) -> tuple[int, int]:
         return 1, 1
 
@@ -64,7 +77,7 @@ class PacketModulator(PacketPart, Modulator):
         return sorted({math.ceil(share * self.link.longest_packet) for share in PACKET_SHARES})
 
     def frame_size(self, longest: int | None) -> tuple[int, int]:
-        steps, size = longest or self.link.longest_packet, self.payload.step_chips
+        steps, size = self.air_steps(longest or self.link.longest_packet), self.payload.step_chips
         return 1, frame_chips(self.preamble.length + steps * size, size)
 
     def window(self, sensed: SpikeTrains, frames: np.ndarray, starts: np.ndarray) -> SpikeTrains:
@@ -90,8 +103,10 @@ class PacketModulator(PacketPart, Modulator):
 
     def answered(self, starts: np.ndarray, ended: np.ndarray, setting: Thresholds) -> np.ndarray:
         """Once the buffer is full, and the whole packet has crossed the air."""
-        steps = min(setting[PACKET], self.link.longest_packet)
-        seconds = (self.preamble.length + steps * self.payload.step_chips) / self.link.chip_rate
+        steps = int(min(setting[PACKET], self.link.longest_packet))
+        seconds = (
+            self.preamble.length + self.air_steps(steps) * self.payload.step_chips
+        ) / self.link.chip_rate
         return starts + steps + 1e6 * seconds / self.model.shape.step_us
 
 
@@ -189,7 +204,7 @@ class PacketReceiver(PacketPart, Demodulator):
         return self.preamble.pilot_chips / self.payload.step_chips
 
     def data_steps(self, found: np.ndarray) -> np.ndarray:
-        return np.full(len(found), self.link.longest_packet)
+        return np.full(len(found), self.air_steps(self.link.longest_packet))
 
     def tune(self, chips: np.ndarray, frames: np.ndarray, found: np.ndarray, **_: float) -> Lock:
         return synchronise(chips[:, 0], frames, found, self.preamble)
