@@ -4,6 +4,7 @@ from typing import Any
 
 from host.runs.finished import Finished
 from host.tables import dotted
+from testbed.links import Link
 from testbed.settings import AIDED_LINKS
 
 # By the first part of a setting's name. Others, such as a radio's address, change no result.
@@ -51,6 +52,12 @@ def unfairness(runs: list[Finished], differing: dict[str, list[Any]]) -> list[st
         ),
         "The models' steps differ in length, so their energies are in different units.": "step_us"
         in differing,
+        "The links' steps take different times on air, so their energies are in different units.": (
+            len({Link.of(run.folder.model(), run.config.link).demodulator.step_chips() for run in runs}) > 1
+        ),
+        "Only the label link's sensor runs the decoder, which the receiver's energy does not show.": (
+            len({run.certificate.link == "label" for run in runs}) > 1
+        ),
         "Some of these share their captures, so their errors are not independent.": any(
             run.certificate.shares_captures_with for run in runs
         )

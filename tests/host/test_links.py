@@ -8,6 +8,8 @@ import pytest
 
 import host
 from host.bench_file import load_config
+from host.comparing.differences import differences, unfairness
+from host.runs.finished import Finished
 from host.runs.run import Run
 from testbed.data.digits import Digits
 from testbed.errors import InputError
@@ -46,6 +48,19 @@ def test_it_resumes_to_the_same_certificate(result, tmp_path):
     for name in ("certificate.json", "batches/000-00000.npz"):
         (run / name).unlink()
     assert timeless(host.resume(run).certificate) == timeless(result.certificate)
+
+
+def test_a_comparison_with_the_label_link_says_what_its_energy_leaves_out(result, finished):
+    runs = [Finished.open(own.run) for own in (finished, result)]
+    warnings = " ".join(unfairness(runs, differences(runs)))
+    assert ("sensor runs the decoder" in warnings) == (result.certificate.link == "label")
+    assert "different units" not in warnings
+
+
+def test_a_comparison_warns_of_steps_that_are_longer_on_air(finished, tmp_path):
+    link = {"name": "ofdm-digital", "prefix_chips": 24, "packet_steps": 12}
+    runs = [Finished.open(own.run) for own in (finished, host.calibrate(out=tmp_path, link=link, **SMALL))]
+    assert "different times on air" in " ".join(unfairness(runs, differences(runs)))
 
 
 def test_it_runs_on_a_stream(result):
