@@ -1,5 +1,7 @@
 """Tests declare the equipment that they need, with the markers `libiio` and `hardware`."""
 
+import signal
+
 import pytest
 
 from drivers.pluto.finding import load_libiio
@@ -12,6 +14,9 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # A shell's background job ignores these, and so would every process that a test sends them to.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGQUIT, signal.SIG_DFL)
     config.addinivalue_line("markers", "hardware: transmits on a Pluto; deselected without --pluto-uri")
     config.addinivalue_line("markers", "libiio: needs the libiio library; skipped without it")
 

@@ -70,7 +70,7 @@ def _settings(run: Finished) -> dict[str, Any]:
     """A model and a channel file are known by their contents, wherever they lay."""
     config, plan, certificate = run.config, run.plan, run.certificate
     limits = {own.name: own.limit for own in certificate.promises if not own.samples_needed}
-    settings = config.model_dump(mode="json", include={*TOPIC_OF, "seed"}) | {
+    settings: dict[str, Any] = config.model_dump(mode="json", include={*TOPIC_OF, "seed"}) | {
         "model": plan.digests["model"][:DIGEST_LETTERS],
         "data": config.model_dump(include={"data"})["data"] or plan.data,
         "samples": plan.samples,

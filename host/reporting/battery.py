@@ -23,6 +23,7 @@ def battery(evidence: Evidence) -> Chart | None:
         not run.config.link.stands_alone
         or not is_success(run.certificate)
         or run.config.parts.keys() & OWN_PACKET
+        or run.folder.model().of_modules
     ):
         return None
     power, most = run.config.power or Power(), most_events_per_hour(run)

@@ -29,7 +29,7 @@ def run_groups(
     waiting = deque(map(deque, groups))
     queues: dict[Hashable, deque[Job]] = {}
     running: dict[Future[Any], tuple[Hashable, Job]] = {}
-    retried: set[Job] = set()
+    retried: list[Job] = []
     while waiting or running or any(queues.values()):
         busy = {name for name, _ in running.values()}
         for name in workers.names():
@@ -44,7 +44,7 @@ def run_groups(
             name, job = running.pop(future)
             died = not future.cancelled() and isinstance(future.exception(), BrokenProcessPool)
             if died and job not in retried:
-                retried.add(job)
+                retried.append(job)
                 queues[name].appendleft(job)
             else:
                 yield job, future

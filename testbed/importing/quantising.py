@@ -109,7 +109,8 @@ def _threshold(layer: FloatLayer) -> int:
 
 def _synapses(synapses: Synapses, threshold: int) -> Synapses:
     weights = synapses.weights * threshold
-    shift = next(shift for shift in SHIFTS if abs(weights).max() < (WEIGHT_LIMIT + 0.5) * _unit(shift))
+    low, high = weights.min(), weights.max()  # Eight bits hold one more below zero than above.
+    shift = next(own for own in SHIFTS if max(high / _unit(own), -low / _unit(own) - 1) < WEIGHT_LIMIT + 0.5)
     return replace(synapses, weights=np.rint(weights / _unit(shift)).astype(np.int8, order="C"), shift=shift)
 
 

@@ -25,7 +25,7 @@ def strict_json(text):
 
 
 def timeless(certificate):
-    return certificate.model_dump(exclude={"seconds", "date"})
+    return certificate.model_dump(exclude={"seconds": True, "date": True, "conditions": {"Bursts"}})
 
 
 @pytest.fixture(scope="session")

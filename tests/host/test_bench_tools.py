@@ -18,7 +18,7 @@ from testbed.errors import BenchError, InputError
 from testbed.link.channel import Channel
 from testbed.link.signals import digitise
 from testbed.settings import ChannelSettings
-from tests.host.conftest import TESTBED, run_testbed, strict_json
+from tests.host.conftest import ONE_PROMISE, TESTBED, run_testbed, strict_json
 
 VIRTUAL = {"radio": "virtual-pluto", "npu": "native"}
 
@@ -160,7 +160,7 @@ def test_a_pulses_leak_into_the_chip_before_is_not_sounded_as_the_first_path(tmp
 def test_exported_samples_are_valid_sigmf_and_hold_the_frames_where_they_say(radio, tmp_path):
     small = {"npu": "native", "samples": 90, "twin_samples": 50, "alpha": 0.3, "shortlist": 2}
     gaps = {"faults": ["gap"], "fault_every": 4}
-    small |= {"link": "ideal"}
+    small |= {"link": "ideal", "promise": ONE_PROMISE}
     result = host.calibrate(out=tmp_path / "run", radio=radio, keep_iq=True, virtual_pluto=gaps, **small)
     written = host.export_sigmf(result.run, tmp_path / "iq")
     recording = sigmf.fromfile(written.meta, autoscale=False)

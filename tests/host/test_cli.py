@@ -93,7 +93,7 @@ def test_plan_prints_frames_airtime_and_disk(tmp_path):
         ("calibrate --model junk", "damaged or is not a model"),
         ("calibrate --model small.npz", "The model takes 6 × 5 pixels"),
         ("calibrate --data absent", "does not exist"),
-        ("calibrate --data .", "has no Train folder"),
+        ("calibrate --data .", "where its events are is unclear"),
         ("calibrate --config absent", "Cannot read the bench"),
         ("calibrate --config junk", "not valid TOML"),
         ("calibrate --out junk", "Cannot make junk"),

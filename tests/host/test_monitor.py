@@ -41,7 +41,8 @@ def test_adapting_returns_the_loss_to_alpha_and_still_raises_the_alarm(tmp_path)
 
 
 def test_it_warns_where_unheard_frames_are_answered_with_every_class(tmp_path, caplog):
-    run = host.calibrate(out=tmp_path, method="paper", gamma=100, alpha=0.075, **QUICK)
+    link = {"name": "ideal", "answers_asleep": True}
+    run = host.calibrate(out=tmp_path, link=link, alpha=0.025, **QUICK)
     assert run.certificate.thresholds.decide > math.log(10)
     assert not host.monitor(run, frames=50).alarm and "may raise no alarm" in caplog.text
 

@@ -202,7 +202,7 @@ def test_each_promise_and_each_measured_level_is_shown(tmp_path):
 
 
 def test_a_dead_link_is_no_success_and_says_what_would_have_passed(tmp_path):
-    settings = QUICK | {"samples": 200, "twin_samples": 100, "channel": {"snr_db": -10}, "gamma": 40}
+    settings = QUICK | {"samples": 200, "twin_samples": 100, "channel": {"snr_db": -5}, "gamma": 40}
     result = host.calibrate(out=tmp_path, **settings)
     text = Page(result.report).text
     assert f"FAILED: {percent(result.certificate.promises[0].nearest)} would pass" in text

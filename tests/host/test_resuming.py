@@ -199,7 +199,7 @@ def test_changed_inputs_are_named_and_moved_data_is_found(recordings, tmp_path):
 
 def test_data_that_moved_before_the_plan_is_remembered(recordings, tmp_path):
     root, run = shutil.copytree(recordings, tmp_path / "data"), tmp_path / "run"
-    host.calibrate(out=run, plan_only=True, data=root, npu="native", link="ideal")
+    host.calibrate(out=run, plan_only=True, data=root, npu="native", link="ideal", alpha=0.3)
     (run / "plan.json").unlink()
     host.resume(run, data=root.rename(tmp_path / "elsewhere"), plan_only=True)
     assert host.resume(run).certificate.certified
@@ -207,7 +207,7 @@ def test_data_that_moved_before_the_plan_is_remembered(recordings, tmp_path):
 
 def test_a_programs_samples_do_not_replace_a_runs_path(recordings, tmp_path):
     run = host.calibrate(
-        out=tmp_path / "run", plan_only=True, data=recordings, npu="native", link="ideal"
+        out=tmp_path / "run", plan_only=True, data=recordings, npu="native", link="ideal", alpha=0.3
     ).run
     source = as_pairs(recordings / "Train")
     assert host.resume(run, data=source).certificate.certified and host.evaluate(run).samples == 100

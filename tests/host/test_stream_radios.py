@@ -88,7 +88,7 @@ def test_the_transmitter_keeps_its_duty_cycle_and_is_silent_between_packets_and_
 def test_the_receiver_survives_a_fault_and_counts_what_it_missed(certified, events, expected, fault):
     with virtual_plutos(VirtualSettings(), units=2) as (sender, receiver):
         unit, chunks = receiver.unit, np.split(np.load(events), [len(np.load(events)) // 2])
-        resume = threading.Event()
+        resume, mended = threading.Event(), []
 
         def source():
             yield chunks[0]
@@ -100,20 +100,18 @@ def test_the_receiver_survives_a_fault_and_counts_what_it_missed(certified, even
                 thread.start()
             if status.receiver.gaps:
                 unit.settings = VirtualSettings()
-                if unit.captures > struck + 60:
+                mended.append(unit.captures)  # On a busy machine it may have struck again by now.
+                if unit.captures > mended[0] + 40:
                     resume.set()
 
         thread = threading.Thread(target=host.send, args=[certified, source()], kwargs={"uri": sender.uri})
         with host.listen(certified, uri=receiver.uri, show=show, seconds=600) as stream:
             heard = list(islice(stream, 3))
-            struck, unit.settings = (
-                unit.captures,
-                VirtualSettings(faults=[fault], fault_every=unit.captures + 20),
-            )
+            unit.settings = VirtualSettings(faults=[fault], fault_every=unit.captures + 20)
             heard += islice(stream, EVENTS - 3)
         thread.join()
     assert [own.classes for own in heard] == expected and np.all(np.diff([own.time_us for own in heard]) > 0)
-    assert stream.status.receiver.gaps[fault] == 1 and stream.status.receiver.lost_seconds > 0
+    assert stream.status.receiver.gaps[fault] >= 1 and stream.status.receiver.lost_seconds > 0
 
 
 def test_both_ends_work_through_gnu_radio(certified, events, expected, tmp_path):

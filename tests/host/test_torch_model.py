@@ -47,6 +47,7 @@ def test_report_and_another_alpha_need_neither_the_modules_nor_torch(example, tm
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), str(EXAMPLE.parents[1])])}
     again = run_testbed("calibrate", "--resume", run, "--alpha", 0.2, env=environment)
     assert again.returncode == 0 and len(list(run.glob("*.html"))) == 1, again.stderr
+    assert "could not be drawn" not in again.stderr
 
 
 def test_what_runs_the_modules_needs_the_same_ones_again(example):

@@ -96,10 +96,10 @@ def test_a_graph_survives_its_file(case):
 
 def test_a_later_setting_changes_the_digest_only_when_it_is_used():
     class Later(Header):
-        members: int = 1
+        moons: int = 1
 
     model = random_graph_case(1)[0]
-    unused, used = (replace(model, header=Later(**dict(model.header), members=n)) for n in (1, 2))
+    unused, used = (replace(model, header=Later(**dict(model.header), moons=n)) for n in (1, 2))
     assert unused.digest() == model.digest() != used.digest()
 
 

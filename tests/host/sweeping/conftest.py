@@ -3,6 +3,7 @@ import pytest
 import host
 
 BENCH = 'radio = "sim"\nsamples = 120\ntwin_samples = 60\nshortlist = 2\nalpha = 0.2\n'
+BENCH += "promise = { each_class = false, margin_db = 0, phantoms = false }\n"
 GRID = "[sweep]\nchannel.snr_db = [6, 10]\ngamma = [10, 30]\n"
 
 

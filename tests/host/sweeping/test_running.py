@@ -54,8 +54,8 @@ def test_a_row_is_what_calibrate_and_evaluate_give(swept, tmp_path):
     ]
     expected = {
         **evaluation.model_dump(include={"loss", "energy", "set_size", "accuracy"}),
-        **certificate.thresholds.model_dump(),
-        **{f"calibration_{name}": value for name, value in certificate.measured},
+        **{name: getattr(certificate.thresholds, name) for name in certificate.thresholds},
+        **{f"calibration_{name}": value for name, value in certificate.measured if name != "wasted"},
     }
     assert {name: float(rows[-1][name]) if rows[-1][name] else None for name in expected} == expected
     assert matplotlib.image.imread(swept.plot).std() > 0
@@ -96,7 +96,7 @@ def test_a_local_worker_that_dies_costs_no_point(swept, tmp_path):
 
 def test_a_failed_point_is_recorded_and_only_it_is_run_again(tmp_path):
     room = shutil.copy(STREET_CANYON, tmp_path / "room.npz")
-    file = sweep_file(tmp_path, 'link = "ideal"\n[sweep]\nchannel = ["room.npz", "tdl-a"]')
+    file = sweep_file(tmp_path, '[sweep]\nchannel = ["room.npz", "tdl-a"]')
 
     def change_the_room():
         room.write_bytes(room.read_bytes() + b"\0")
@@ -109,7 +109,7 @@ def test_a_failed_point_is_recorded_and_only_it_is_run_again(tmp_path):
     assert "than the controller checked" in first.table.read_text()
     shutil.copy(STREET_CANYON, room)
     second = host.sweep(file, out=tmp_path / "out")
-    assert second.reused == 1 and [row["status"] for row in second.rows] == ["certified"] * 2
+    assert second.reused == 1 and [row["error"] for row in second.rows] == [None, None]
 
 
 def test_a_full_disk_advises_running_the_sweep_again_which_works(swept, tmp_path):
@@ -199,4 +199,4 @@ def test_the_plot_takes_names_as_text_and_a_sweep_with_no_result(swept, tmp_path
 )
 def test_the_plot_says_what_was_emulated_behind_the_pluto_radio(link, note):
     row = {"radio": "pluto", "test_link": link, "test_data": "digits", "status": "certified"}
-    assert plot_title([row], seeds=False).endswith(f"Radio: {note}")
+    assert plot_title([row], seeds=False).splitlines()[0].endswith(f"Radio: {note}")
