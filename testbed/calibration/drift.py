@@ -1,15 +1,18 @@
 """After deployment: an alarm for a risk that has risen above α, and a λd that follows the link."""
 
+import math
+
 import numpy as np
 
 RISES = (1.25, 1.5, 2.0, 2.5, 3.0, 5.0)  # The risks that the alarm listens for, as multiples of α.
+PATIENCE = 300  # Blocks. A drift is thought as likely in any of about the first so many.
 ADAPT_STEP = 0.05
 
 
 class DriftAlarm:
     """While the risk is at most α, whatever came before, the chance that it is ever raised is at most δ.
 
-    A gambler starts at each block k, with a share 1/(k(k + 1)) of one unit, and bets on losses above α. Their total
+    A gambler starts at each block k, with a share of one unit, and bets on losses above α. Their total
     `evidence` is a supermartingale, so by Ville's inequality it seldom reaches `level` = 1/δ. After an alarm they
     start afresh.
     """
@@ -25,11 +28,17 @@ class DriftAlarm:
         raised = np.zeros(len(losses), bool)
         for block, growth in enumerate(1 + np.outer(losses - self._alpha, self._stakes)):
             self._blocks += 1
-            self._wealth = (self._wealth + 1 / (self._blocks * (self._blocks + 1))) * growth
-            self.evidence = float(self._wealth.sum() / len(growth) + 1 / (self._blocks + 1))
+            left = _unspent(self._blocks)
+            self._wealth = (self._wealth + _unspent(self._blocks - 1) - left) * growth
+            self.evidence = float(self._wealth.sum() / len(growth) + left)
             if self.evidence >= self.level:
                 raised[block], self._wealth, self._blocks = True, 0 * self._wealth, 0
         return raised
+
+
+def _unspent(blocks: int) -> float:
+    """Of the unit, after so many gamblers have started. It runs out slowly, so a late drift is still caught soon."""
+    return 1 / (1 + math.log1p(blocks / PATIENCE))
 
 
 def online_conformal(needed: np.ndarray, decide: float, alpha: float) -> np.ndarray:

@@ -158,10 +158,10 @@ def test_a_pulses_leak_into_the_chip_before_is_not_sounded_as_the_first_path(tmp
 
 @pytest.mark.parametrize("radio", ["loopback", pytest.param("virtual-pluto", marks=pytest.mark.libiio)])
 def test_exported_samples_are_valid_sigmf_and_hold_the_frames_where_they_say(radio, tmp_path):
-    small = {"npu": "native", "samples": 90, "twin_samples": 50, "alpha": 0.3, "shortlist": 2}
-    gaps = {"faults": ["gap"], "fault_every": 4}
+    small = {"npu": "native", "samples": 240, "twin_samples": 50, "alpha": 0.3, "shortlist": 2}
+    faults = {"faults": ["interferer"], "fault_every": 3}
     small |= {"link": "ideal", "promise": ONE_PROMISE}
-    result = host.calibrate(out=tmp_path / "run", radio=radio, keep_iq=True, virtual_pluto=gaps, **small)
+    result = host.calibrate(out=tmp_path / "run", radio=radio, keep_iq=True, virtual_pluto=faults, **small)
     written = host.export_sigmf(result.run, tmp_path / "iq")
     recording = sigmf.fromfile(written.meta, autoscale=False)
     recording.validate()
@@ -185,13 +185,14 @@ def test_exported_samples_are_valid_sigmf_and_hold_the_frames_where_they_say(rad
     assert sum(note["neurocomm:lost"] for note in notes) == result.certificate.frames_lost
     assert bool(result.certificate.frames_lost) == (radio != "loopback")
 
-    layout = Layout(66, 3, 1920)
+    in_burst = np.count_nonzero(run.schedule()["block"] == 0) if run.plan().in_bursts else 66
+    layout = Layout(in_burst, 3, 1920)
     samples = (recording.read_samples(0, layout.capture_samples) / 2048).astype(np.complex64)
     markers = find_markers(samples, complex(samples.mean()), layout.pitch_samples)[:20]
     for marker in markers:
         assert 280 < marker["time"] - by_frame[marker["slot"]]["core:sample_start"] < 290
     heard = recover(samples, layout, markers["batch"][0], run.radio().get("path_gain", 1.0))
-    assert np.array_equal(digitise(heard.lanes), stored["chips"][:66])
+    assert np.array_equal(digitise(heard.lanes), stored["chips"][:in_burst])
     with pytest.raises(InputError, match="never overwritten"):
         host.export_sigmf(result.run, written.meta)
 

@@ -30,8 +30,9 @@ def test_evidence_is_the_weighted_sum_over_change_points_of_their_likelihood_rat
         return math.prod(risk / 0.1 if error else (1 - risk) / 0.9 for error in errors[first - 1 :])
 
     alarm.observe(errors)
-    started = sum(since(k, 0.1 * rise) / (k * (k + 1)) for k in range(1, 41) for rise in RISES) / len(RISES)
-    assert alarm.evidence == pytest.approx(started + 1 / 41)
+    left = 1 / (1 + np.log(1 + np.arange(41) / 300))
+    started = sum(since(k, 0.1 * rise) * (left[k - 1] - left[k]) for k in range(1, 41) for rise in RISES)
+    assert left[0] == 1 and alarm.evidence == pytest.approx(started / len(RISES) + left[40])
 
 
 @pytest.mark.parametrize("alpha", [0.01, 0.1, 0.5, 0.9])
