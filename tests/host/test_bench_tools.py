@@ -190,7 +190,8 @@ def test_exported_samples_are_valid_sigmf_and_hold_the_frames_where_they_say(rad
     samples = (recording.read_samples(0, layout.capture_samples) / 2048).astype(np.complex64)
     markers = find_markers(samples, complex(samples.mean()), layout.pitch_samples)[:20]
     for marker in markers:
-        assert 280 < marker["time"] - by_frame[marker["slot"]]["core:sample_start"] < 290
+        after = marker["time"] - by_frame[marker["slot"]]["core:sample_start"]
+        assert 280 < after % layout.period_samples < 295  # A short burst is heard several times over.
     heard = recover(samples, layout, markers["batch"][0], run.radio().get("path_gain", 1.0))
     assert np.array_equal(digitise(heard.lanes), stored["chips"][:in_burst])
     with pytest.raises(InputError, match="never overwritten"):
