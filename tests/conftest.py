@@ -1,5 +1,6 @@
 """Tests declare the equipment that they need, with the markers `libiio` and `hardware`."""
 
+import os
 import signal
 
 import pytest
@@ -14,6 +15,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # Tests start hundreds of processes, and without bytecode each spends seconds compiling the libraries.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     # A shell's background job ignores these, and so would every process that a test sends them to.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGQUIT, signal.SIG_DFL)
