@@ -133,7 +133,7 @@ def finish(
     began: float,
     name: str = CERTIFICATE,
 ) -> Calibration:
-    with _resumable(run):
+    with resumable(run.resume_command):
         plan = make_plan(run, config, inputs, track) if inputs else run.plan()
         if plan_only:
             return Calibration(run.path, plan)
@@ -163,11 +163,11 @@ def reported(result: Calibration) -> Calibration:
 
 
 @contextmanager
-def _resumable(run: Run) -> Iterator[None]:
+def resumable(resume_command: str) -> Iterator[None]:
     try:
         yield
     except (BenchError, OSError) as error:
-        raise BenchError(f"{error} Carry on with: {run.resume_command}") from error
+        raise BenchError(f"{error} Carry on with: {resume_command}") from error
     except KeyboardInterrupt:
-        log.info(f"Nothing that was stored is lost. Carry on with: {run.resume_command}")
+        log.info(f"Nothing that was stored is lost. Carry on with: {resume_command}")
         raise

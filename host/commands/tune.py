@@ -2,8 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from operator import attrgetter
@@ -14,7 +13,7 @@ from host.bench.loaders import Loaders
 from host.bench_file import override
 from host.calibration.inputs import Inputs, check_inputs
 from host.commands import calibrate
-from host.commands.calibrate import MOVABLE, Calibration
+from host.commands.calibrate import MOVABLE, Calibration, resumable
 from host.config import Config
 from host.files import ensure_folder
 from host.own_parts import require_same_parts
@@ -27,7 +26,7 @@ from host.tuning.records import SEARCH, TUNING, SearchFolder, SearchRequest, Tri
 from host.tuning.space import TX_GAIN, bench_at, make_space
 from host.tuning.trials import Trials, digest_inputs
 from testbed.batches import Track, untracked
-from testbed.errors import BenchError, InputError
+from testbed.errors import InputError
 from testbed.tuning.search import Observation, Search
 
 TRIALS, UNSAFE, TRIAL_SAMPLES = 10, 0.3, 250
@@ -154,7 +153,7 @@ def _finish(
 ) -> Tuning:
     space, search, run = request.space, _search(request), Run(folder.path)
     on_air, done = Trials(inputs, request.trial_samples, track), folder.trials()
-    with _resumable(folder):
+    with resumable(folder.resume_command):
         while (place := search.next_place(_history(request, done))) is not None:
             trial = on_air.run(bench_at(bench, space, place), len(done), space.values[place])
             folder.write_trial(len(done), trial)
@@ -189,14 +188,3 @@ def _result(folder: SearchFolder, request: SearchRequest, calibration: Calibrati
     setting = request.space.setting
     value = attrgetter(setting)(Run(folder.path).config()) if calibration else None
     return Tuning(folder.path, setting, value, folder.trials(), request.allowed_unsafe, calibration)
-
-
-@contextmanager
-def _resumable(folder: SearchFolder) -> Iterator[None]:
-    try:
-        yield
-    except (BenchError, OSError) as error:
-        raise BenchError(f"{error} Carry on with: {folder.resume_command}") from error
-    except KeyboardInterrupt:
-        log.info(f"The finished trials are stored. Carry on with: {folder.resume_command}")
-        raise

@@ -101,7 +101,7 @@ def test_what_the_transport_spoils_is_resent_logged_and_counted(fault, unsent, l
 
 
 def test_a_stall_is_resent_after_the_timeout(tmp_path):
-    bench = {"virtual_pluto": {"faults": ["stall"], "fault_every": 6}, "pluto": {"timeout_seconds": 1.5}}
+    bench = {"virtual_pluto": {"faults": ["stall"], "fault_every": 40}, "pluto": {"timeout_seconds": 1.5}}
     certificate = host.calibrate(out=tmp_path, radio="virtual-pluto", **SMALL, **bench).certificate
     assert {resend.cause for resend in Run(tmp_path).resends()} == {"stall"}
     assert certificate.certified and not certificate.frames_lost

@@ -87,7 +87,8 @@ def test_the_transmitter_keeps_its_duty_cycle_and_is_silent_between_packets_and_
 @pytest.mark.parametrize("fault", ["overflow", "disconnect"])
 def test_the_receiver_survives_a_fault_and_counts_what_it_missed(certified, events, expected, fault):
     with virtual_plutos(VirtualSettings(), units=2) as (sender, receiver):
-        unit, chunks = receiver.unit, np.split(np.load(events), [len(np.load(events)) // 2])
+        unit, seen = receiver.unit, np.load(events)
+        chunks = np.split(seen, [np.searchsorted(seen["t"], 1_900_000)])  # After the third event.
         resume, mended = threading.Event(), []
 
         def source():
