@@ -61,17 +61,28 @@ def require_new(path: Path) -> None:
         raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
 
 
+def take_lock(file: Path, if_held: str, unwritable: str, advice: str) -> filelock.BaseFileLock:
+    """Without waiting. The lock dies with its holder. The texts make the message of a refusal."""
+    lock = filelock.FileLock(file, timeout=0)
+    try:
+        lock.acquire()
+    except filelock.Timeout as error:
+        raise InputError(if_held) from error
+    except OSError as error:
+        raise InputError(f"{unwritable}: {error.strerror}. {advice}") from error
+    return lock
+
+
 @contextmanager
 def claimed(path: Path) -> Iterator[None]:
     """The sole right to make the new file `path`, for work that takes long. The claim dies with its holder."""
     require_new(path)
-    lock = filelock.FileLock(path.with_name(f".{path.name}.lock"), timeout=0)
-    try:
-        lock.acquire()
-    except filelock.Timeout as error:
-        raise InputError(f"Another command is making {path}. Wait for it, or choose another name.") from error
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
+    lock = take_lock(
+        path.with_name(f".{path.name}.lock"),
+        if_held=f"Another command is making {path}. Wait for it, or choose another name.",
+        unwritable=f"Cannot write {path}",
+        advice="Choose another place.",
+    )
     try:
         require_new(path)  # The last holder may have just finished.
         yield

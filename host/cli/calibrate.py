@@ -34,7 +34,7 @@ NOT_CERTIFIED = 3
 @click.option("--twin-channel", metavar="NAME|FILE", help="The twin's channel. Default: tdl-c.")
 @click.option("--method", metavar="NAME", help="replay (default), or paper.")
 @options.alpha
-@click.option("--delta", type=float, help="The chance that the certificate is wrong. Default: 0.05.")
+@options.delta
 @click.option("--outliers", metavar="FOLDER", help="Promise that 90% of recordings like these get no class.")
 @options.gamma
 @click.option("--samples", type=int, help="Samples on air. Default: 2,000 for replay, 6,000 for paper.")

@@ -44,6 +44,7 @@ snr = click.option("--snr", type=float, metavar="DB", help="Add noise for this S
 alpha = click.option(
     "--alpha", type=float, help="The share of answers that may miss the true class. Default: 0.1."
 )
+delta = click.option("--delta", type=float, help="The chance that the certificate is wrong. Default: 0.05.")
 gamma = click.option(
     "--gamma", type=float, help="Receiver-on steps that a class in the answer costs. Default: 10."
 )

@@ -32,7 +32,7 @@ from host.cli.calibrate import NOT_CERTIFIED
 @options.snr
 @click.option("--twin-channel", metavar="NAME|FILE", help="As for `testbed calibrate`.")
 @options.alpha
-@click.option("--delta", type=float, help="The chance that the certificate is wrong. Default: 0.05.")
+@options.delta
 @options.gamma
 @click.option("--samples", type=int, help="Samples that certify the choice. Default: 2,000.")
 @options.seed

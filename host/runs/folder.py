@@ -10,10 +10,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
-import filelock
 import numpy as np
 
-from host.files import write_whole
+from host.files import take_lock, write_whole
 from host.runs.records import FORMAT, Record
 from testbed.archives import DAMAGE, open_archive
 from testbed.errors import InputError
@@ -54,13 +53,12 @@ class RecordFolder:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """The right to write. The lock dies with its holder."""
-        lock = filelock.FileLock(self.path / LOCK, timeout=0)
-        try:
-            lock.acquire()
-        except filelock.Timeout as error:
-            raise InputError(f"Another command is writing {self.path}. Wait for it, or stop it.") from error
-        except OSError as error:
-            raise InputError(f"Cannot write in {self.path}: {error.strerror}. Copy it elsewhere.") from error
+        lock = take_lock(
+            self.path / LOCK,
+            if_held=f"Another command is writing {self.path}. Wait for it, or stop it.",
+            unwritable=f"Cannot write in {self.path}",
+            advice="Copy it elsewhere.",
+        )
         try:
             yield
         finally:
