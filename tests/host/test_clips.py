@@ -185,16 +185,16 @@ def pool_of(samples, seen=NOTHING):
 
 
 def test_slices_count_as_the_recordings_that_they_are_from():
-    from torch.utils.data import ConcatDataset, Subset
+    torch_data = pytest.importorskip("torch.utils.data", reason="needs torch: uv sync --extra train")
 
     sliced = SlicedDataset(wholes())
     for data, samples, blocks in (
         (sliced, 20, 10),
         (SlicedDataset(sliced), 40, 10),
         (DiskCachedDataset(sliced), 20, 10),
-        (Subset(sliced, [7, 0, 1, 6, 19]), 5, 3),
-        (SlicedDataset(Subset(sliced, [0, 1, 2])), 6, 2),
-        (ConcatDataset([sliced, SlicedDataset(wholes(10)), wholes(20)]), 50, 30),
+        (torch_data.Subset(sliced, [7, 0, 1, 6, 19]), 5, 3),
+        (SlicedDataset(torch_data.Subset(sliced, [0, 1, 2])), 6, 2),
+        (torch_data.ConcatDataset([sliced, SlicedDataset(wholes(10)), wholes(20)]), 50, 30),
     ):
         pool = pool_of(data)
         assert (len(pool.indices), pool.blocks) == (samples, blocks)
