@@ -88,7 +88,7 @@ def run_layer(
     steady: int32 [slot], what the constant source adds.
     sums: int32 [steps + 1, slot] of zeros. `main` adds up so many steps at once; the last row serves the `others`.
     bits: the layer's spikes, as in `Source`, after one step that holds earlier ones. These slots' begin at `offset`.
-    voltages: int32 [frame, step, slot], filled unless it has no frames.
+    voltages: int32 [frame, step, slot], before any reset. It is filled unless it has no frames.
     """
     block, slots = len(sums) - 1, len(steady)
     for frame in range(len(busy)):
@@ -107,7 +107,7 @@ def run_layer(
                 _add_others(others, cells[3], sums[block:], frame, step)
                 fire(cells, own, spikes, constants, False)
                 if len(voltages):
-                    _copy(voltages[frame, step], cells[1])
+                    _copy(voltages[frame, step], cells[3])
         if len(state):
             for row in range(2):
                 _copy(state[frame, row], cells[row])

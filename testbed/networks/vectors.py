@@ -68,6 +68,7 @@ def fire(_: Any, cells: Any, sums: Any, bits: Any, constants: Any, plain: Any) -
     """One step of Lava's LIF. It writes the spikes to `bits`, and leaves `sums` of weights at zero.
 
     cells: [4, neuron]: current, voltage, bias, and what other synapses add, already scaled.
+        Unless `plain`, the last row is left holding the voltage before its reset.
     constants: the sums' shift, the share of current and of voltage that is kept, and the threshold.
     plain: a literal. If true, there is no bias, nothing else to add, and no current to keep.
     """
@@ -218,6 +219,8 @@ def _emit_fire(context: Any, builder: ir.IRBuilder, signature: Any, values: Any)
         )
         voltage = where(voltage, "<", each(STATE_LIMIT - 1), voltage, each(STATE_LIMIT - 1))
         voltage = where(voltage, ">", each(1 - STATE_LIMIT), voltage, each(1 - STATE_LIMIT))
+        if not plain:
+            builder.store(voltage, places[3], align=4)
         spikes = builder.icmp_signed(">", voltage, threshold)
         builder.store(builder.select(spikes, each(0), voltage), places[1], align=4)
         builder.store(builder.bitcast(spikes, _I16), _vector(builder, bits, vector.index, _I16))
