@@ -1,12 +1,19 @@
 """Compiled loops, and the threads that run them."""
 
+import functools
+import gc
+import hashlib
 import os
+import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from pathlib import Path
+from typing import Any, TypeVar
 
 import numba
+from numba.core import event
+from numba.extending import register_jitable
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -14,12 +21,69 @@ Result = TypeVar("Result")
 # Each thread holds a batch, so the cap bounds memory on large machines.
 MAX_THREADS = 8
 
+_ROOT = Path(__file__).parents[1]
+_OWN_IMPORT = re.compile(rb"^from ((?:testbed|drivers)[\w.]*) import", re.MULTILINE)
+_FAST = {"contract", "reassoc"}
+
+
+def _compiler(**options: Any) -> Callable[[Callable], Any]:
+    def compiled(function: Callable) -> Any:
+        jitted = numba.njit(nogil=True, cache=True, error_model="numpy", no_cfunc_wrapper=True, **options)(
+            function
+        )
+        if not numba.config.DISABLE_JIT:
+            # Numba watches only the kernel's own file, but builds in the functions and constants that it imports.
+            jitted._cache._cache_file._source_stamp = _source_stamp(Path(function.__code__.co_filename))
+        return jitted
+
+    return compiled
+
+
 # Kernels are serial and release the GIL; callers thread them, a batch to a thread.
-kernel = numba.njit(nogil=True, cache=True, error_model="numpy")
+kernel = _compiler()
 # The same, but free to fuse and reorder sums.
-fast_kernel = numba.njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract", "reassoc"})
+fast_kernel = _compiler(fastmath=_FAST)
 # For the loops inside them. These allocate nothing, so they need not count references, which is slow.
-inner_kernel = numba.njit(nogil=True, cache=True, error_model="numpy", forceinline=True, _nrt=False)
+inner_kernel = _compiler(forceinline=True, _nrt=False)
+# For what only a `fast_kernel` calls. It compiles sooner, because Python gets no way in.
+fast_helper = register_jitable(fastmath=_FAST, error_model="numpy", no_cfunc_wrapper=True)
+
+
+@functools.cache
+def _source_stamp(file: Path) -> frozenset[bytes]:
+    """The digests of a source file and of all that it imports from this project, however indirectly."""
+    files = [file]
+    for own in files:
+        files += [imported for imported in _read_source(own)[1] if imported not in files]
+    return frozenset(_read_source(own)[0] for own in files)
+
+
+@functools.cache
+def _read_source(file: Path) -> tuple[bytes, list[Path]]:
+    source = file.read_bytes()
+    modules = (_ROOT.joinpath(*name.decode().split(".")) for name in _OWN_IMPORT.findall(source))
+    imported = [own / "__init__.py" if own.is_dir() else own.with_suffix(".py") for own in modules]
+    return hashlib.sha256(source).digest(), imported
+
+
+class _PauseCollector(event.Listener):
+    """Compiling makes millions of small objects, and Python would spend a fifth of the time searching them."""
+
+    depth, collecting = 0, True
+
+    def on_start(self, _: Any) -> None:
+        if not self.depth:
+            self.collecting = gc.isenabled()
+            gc.disable()
+        self.depth += 1
+
+    def on_end(self, _: Any) -> None:
+        self.depth -= 1
+        if self.collecting and not self.depth:
+            gc.enable()
+
+
+event.register("numba:compile", _PauseCollector())
 
 
 def usable_cores() -> list[int]:

@@ -81,10 +81,10 @@ class Simulation:
         count, frames = np.count_nonzero(nominal), self.sent.frames
 
         def energy(rows: np.ndarray) -> np.ndarray:
-            total = _energy(frames[:, rows], heard.decodings, heard.acquired.idle, heard.listening)
+            total = _energy(frames.compress(rows, 1), heard.decodings, heard.acquired.idle, heard.listening)
             return total[..., None] / max(np.count_nonzero(rows), 1)
 
-        arrays = frames[:, nominal], heard.decodings, heard.scores, self.rows["label"][nominal]
+        arrays = frames.compress(nominal, 1), heard.decodings, heard.scores, self.rows["label"][nominal]
         covered, members = (
             np.cumsum(own, axis=-1)[..., :-1] for own in _tally(*arrays, len(self.grid.decide))
         )

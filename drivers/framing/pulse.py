@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from drivers.framing.layout import CONVERTER_STEPS, SAMPLES_PER_CHIP
-from testbed.kernels import fast_kernel
+from testbed.kernels import fast_helper, fast_kernel
 from testbed.link.clocks import ROLL_OFF
 
 SPAN = 16  # Chips.
@@ -43,7 +43,7 @@ def oscillator(frequency: float) -> np.ndarray:
     return tone
 
 
-@fast_kernel
+@fast_helper
 def _add_filtered(total: np.ndarray, values: np.ndarray, delay: float, count: int) -> None:
     """total[m] += Σ values[k] pulse(m + delay + SPAN / 2 - 1 - k), for m < count and 0 ≤ delay < 2."""
     whole, phase = divmod(int(delay * PHASES + 0.5), PHASES)

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from drivers.framing.pulse import fast_kernel
 from drivers.virtual_pluto.attributes import rx_gain_range
+from testbed.kernels import fast_kernel
 from testbed.link.air import complex_noise
 
 STEPS = 2048

@@ -8,7 +8,7 @@ import numpy as np
 
 from testbed.data.dataset import COLUMNS, Part
 from testbed.data.events import Events
-from testbed.kernels import kernel
+from testbed.kernels import inner_kernel
 
 SIDE = 34
 # The digit's centre as (row, column) offsets from the sensor's, fitted to N-MNIST.
@@ -50,7 +50,13 @@ class Digits:
 def record(images: np.ndarray, numbers: np.ndarray) -> Events:
     """Of square `images` [recording, row, column], from 0 to 255. Each one's number chooses its random draws."""
     ink = images.astype(np.float32) * np.float32(EVENTS_PER_INK / 255)
-    return Events(*_emulate(ink, numbers, _path(), *_draws()))
+    path, bounds = _path(), np.zeros(len(images) + 1, np.int64)
+    # No pixel changes by more than all of its ink in a slice. Untouched pages cost no memory.
+    room = int(2 * len(path) * ink.sum()) + 100 * len(images)
+    pixels, times = np.empty(room, np.uint32), np.empty(room, np.int32)
+    canvas, views = np.zeros((2 * SIDE, 2 * SIDE), np.float32), np.empty((2, SIDE * SIDE), np.float32)
+    _emulate(ink, numbers, path, *_draws(), canvas, views, pixels, times, bounds)
+    return Events(pixels[: bounds[-1]], times[: bounds[-1]], bounds)
 
 
 def _path() -> np.ndarray:
@@ -67,24 +73,30 @@ def _draws() -> tuple[np.ndarray, np.ndarray]:
     return frozen_stream.exponential(size=DRAWS).astype(np.float32), frozen_stream.rand(DRAWS)
 
 
-@kernel
+@inner_kernel
 def _emulate(
-    images: np.ndarray, numbers: np.ndarray, path: np.ndarray, waits: np.ndarray, uniform: np.ndarray
-) -> tuple[np.ndarray, ...]:
+    images: np.ndarray,
+    numbers: np.ndarray,
+    path: np.ndarray,
+    waits: np.ndarray,
+    uniform: np.ndarray,
+    canvas: np.ndarray,
+    views: np.ndarray,
+    pixels: np.ndarray,
+    times: np.ndarray,
+    bounds: np.ndarray,
+) -> None:
     """Poisson events at a rate proportional to each pixel's change of ink; polarity 1 where ink leaves."""
     side, area, slice_us = images.shape[1], SIDE * SIDE, SACCADE_US // SLICES_PER_SACCADE
-    # No pixel changes by more than all of its ink in a slice. Untouched pages cost no memory.
-    room = int(2 * len(path) * images.sum()) + 100 * len(images)
-    pixels, times = np.empty(room, np.uint32), np.empty(room, np.int32)
-    bounds = np.zeros(len(images) + 1, np.int64)
-    canvas, ink = np.zeros((2 * SIDE, 2 * SIDE), np.float32), np.empty((2, area), np.float32)
     margin, size = SIDE - side // 2, 0
     for recording, image in enumerate(images):
-        canvas[margin : margin + side, margin : margin + side] = image
+        for row in range(side):  # A slice assignment would take seconds to compile.
+            for column in range(side):
+                canvas[margin + row, margin + column] = image[row, column]
         draw = numbers[recording] * 40_503 % DRAWS
         wait = waits[draw]
         for index, (down, right) in enumerate(path):
-            now, before = ink[index % 2], ink[1 - index % 2]
+            now, before = views[index % 2], views[1 - index % 2]
             _view(canvas, SIDE // 2 - down, SIDE // 2 - right, now)
             first = size
             for pixel in range(area if index else 0):
@@ -101,10 +113,9 @@ def _emulate(
             for event in range(len(own)):
                 own[event] = (index - 1) * slice_us + (event + 0.5) * spacing
         bounds[recording + 1] = size
-    return pixels[:size], times[:size], bounds
 
 
-@kernel
+@inner_kernel
 def _view(canvas: np.ndarray, top: float, left: float, seen: np.ndarray) -> None:
     """The sensor's view of `canvas` from a corner between pixels, interpolated bilinearly."""
     down, right = np.float32(top % 1), np.float32(left % 1)

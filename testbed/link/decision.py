@@ -37,7 +37,9 @@ def log_loss(counts: np.ndarray) -> np.ndarray:
     """float64 [frame, class], from float32 `counts` of that shape."""
     scores = np.empty(counts.shape)
     for row in range(len(counts)):
-        top, total = np.float64(counts[row].max()), 0.0
+        top, total = -math.inf, 0.0
+        for count in counts[row]:
+            top = count if count > top else top
         for count in counts[row]:
             total += math.exp(count - top)
         spread = math.log(total)

@@ -7,7 +7,7 @@ import numpy as np
 
 from testbed.data.events import Events, SpikeTrains
 from testbed.errors import InputError
-from testbed.kernels import kernel
+from testbed.kernels import inner_kernel
 from testbed.link.background import Recorded, bernoulli
 from testbed.networks.settings import Architecture
 from testbed.settings import LinkSettings
@@ -52,8 +52,11 @@ class Scene:
         else:
             background = bernoulli(shape.inputs, link.noise_rate * scales, shown, rng)
         signals = events.pixels, events.times, edges, onsets + lead_in
-        sizes = link.signal_steps, shape.step_us, shape.inputs
-        pixels, bounds = _overlay(background.pixels, background.bounds, *signals, *sizes)
+        pixels = np.empty(len(events.pixels) + len(background.pixels) + 1, np.uint16)
+        bounds, last_seen = np.empty(background.bounds.shape, np.int64), np.zeros(shape.inputs, np.int32)
+        sizes = link.signal_steps, shape.step_us
+        _overlay(background.pixels, background.bounds, *signals, *sizes, last_seen, pixels, bounds)
+        pixels = pixels[: bounds.max(initial=0)]
         before, frames = bounds[:, : lead_in + 1], bounds[:, lead_in:]
         return SpikeTrains(pixels, before.copy()), SpikeTrains(pixels, frames.copy()), onsets
 
@@ -82,7 +85,7 @@ def start_steps(statistic: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
     return (np.maximum.accumulate(statistic, axis=1) <= thresholds[:, None, None]).sum(axis=2)
 
 
-@kernel
+@inner_kernel
 def _overlay(
     background: np.ndarray,
     spans: np.ndarray,
@@ -92,10 +95,10 @@ def _overlay(
     onsets: np.ndarray,
     signal_steps: int,
     step_us: int,
-    inputs: int,
-) -> tuple[np.ndarray, np.ndarray]:
-    active, bounds = np.empty(len(pixels) + len(background) + 1, np.uint16), np.empty_like(spans)
-    last_seen = np.full(inputs, -1, np.int32)
+    last_seen: np.ndarray,
+    active: np.ndarray,
+    bounds: np.ndarray,
+) -> None:
     size = stamp = 0
     for frame, onset in enumerate(onsets):
         event, bounds[frame, 0] = edges[frame], size
@@ -106,11 +109,10 @@ def _overlay(
                 size += last_seen[pixel] != stamp
                 last_seen[pixel] = stamp
             if onset <= step < onset + signal_steps:
-                stop = event + np.searchsorted(times[event : edges[frame + 1]], (step - onset + 1) * step_us)
-                for pixel in pixels[event:stop]:
+                end, last = (step - onset + 1) * step_us, edges[frame + 1]
+                while event < last and times[np.uint64(event)] < end:
+                    pixel, event = pixels[np.uint64(event)], event + 1
                     active[np.uint64(size)] = pixel
                     size += last_seen[pixel] != stamp
                     last_seen[pixel] = stamp
-                event = stop
             bounds[frame, step + 1] = size
-    return active[:size], bounds

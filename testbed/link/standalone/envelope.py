@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betainc, betaincinv, ndtri
 
-from testbed.kernels import fast_kernel
+from testbed.kernels import fast_helper, fast_kernel
 from testbed.link.standalone.packet import RUNS, TICK, Preamble
 
 SHARE, PEAK = range(2)  # The quantities of a trace.
@@ -157,13 +157,13 @@ def _correlate(
     return trace
 
 
-@fast_kernel
+@fast_helper
 def _add(totals: np.ndarray, values: np.ndarray) -> None:
     for index in range(len(totals)):
         totals[index] += values[index]
 
 
-@fast_kernel
+@fast_helper
 def _is_highest(values: np.ndarray, centre: int, reach: int) -> bool:
     for distance in range(1, reach + 1):
         if values[centre - distance] >= values[centre] or values[centre + distance] > values[centre]:

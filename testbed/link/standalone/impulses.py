@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from testbed.kernels import fast_kernel
+from testbed.kernels import fast_helper, fast_kernel
 from testbed.link.standalone.packet import TICK, Preamble, shared_generator
 from testbed.link.standalone.synchronisation import (
     COVARIANCE,
@@ -192,7 +192,7 @@ def _demodulate(
             known[COVARIANCE] += size * known[FREQUENCY_VARIANCE]
 
 
-@fast_kernel
+@fast_helper
 def _follow_carrier(heard: np.ndarray, rest: np.ndarray, noise: float, known: np.ndarray) -> None:
     """A Kalman update of the carrier from one step, of which `rest` is unexplained. Both are turned to match."""
     agreement, energy, moment = 0j, 1e-9, 0.0
@@ -220,7 +220,7 @@ def _follow_carrier(heard: np.ndarray, rest: np.ndarray, noise: float, known: np
         tone *= turn
 
 
-@fast_kernel
+@fast_helper
 def _match(values: np.ndarray, at: int, taps: np.ndarray, begin: int, end: int) -> float:
     total = np.float32(0)
     for index in range(end - begin):
@@ -229,13 +229,13 @@ def _match(values: np.ndarray, at: int, taps: np.ndarray, begin: int, end: int) 
     return float(total)
 
 
-@fast_kernel
+@fast_helper
 def _subtract(values: np.ndarray, at: int, taps: np.ndarray, begin: int, end: int, amplitude: float) -> None:
     for index in range(end - begin):
         tap = taps[np.uint64(begin + index)]
         values[np.uint64(at + index)] -= complex(amplitude * tap.real, amplitude * tap.imag)
 
 
-@fast_kernel
+@fast_helper
 def _chance(log_odds: float) -> float:
     return 1 / (1 + math.exp(-log_odds)) if abs(log_odds) < 6 else 1.0 * (log_odds > 0)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from testbed.kernels import fast_kernel
+from testbed.kernels import fast_helper, fast_kernel
 from testbed.link.standalone.packet import Preamble
 from testbed.settings import MAX_CARRIER
 
@@ -161,7 +161,7 @@ def _synchronise(
             known[COVARIANCE], known[FREQUENCY_VARIANCE] = slope * ahead, slope
 
 
-@fast_kernel
+@fast_helper
 def _multiply(matrix: np.ndarray, values: np.ndarray, products: np.ndarray) -> None:
     """A real matrix times complex `values`, which like `products` are [I/Q, index]."""
     for row in range(len(matrix)):
@@ -172,7 +172,7 @@ def _multiply(matrix: np.ndarray, values: np.ndarray, products: np.ndarray) -> N
         products[0, row], products[1, row] = real, imag
 
 
-@fast_kernel
+@fast_helper
 def _first_tap(taps: np.ndarray) -> int:
     total = before = 0.0
     for tap in taps:
@@ -184,7 +184,7 @@ def _first_tap(taps: np.ndarray) -> int:
     return len(taps) - 1
 
 
-@fast_kernel
+@fast_helper
 def _fit(
     heard: np.ndarray, pilots: int, frequency: float, delayed: np.ndarray, gram: np.ndarray, taps: np.ndarray
 ) -> tuple[float, float, float, float, float, float]:
@@ -237,7 +237,7 @@ def _fit(
     return evidence, noise, frequency, centre, energy, spread
 
 
-@fast_kernel
+@fast_helper
 def _shrink(taps: np.ndarray, unexplained: np.ndarray, gram: np.ndarray, noise: float) -> None:
     """Two sweeps of least squares, in which a tap that does not stand out of the noise is left at 0."""
     for _ in range(2):
