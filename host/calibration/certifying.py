@@ -56,6 +56,8 @@ def certify_plan(
         decide = verdicts[candidate].thresholds[DECIDE]
         return table.at(decide) if candidate == chosen else most_informative(table, decide, shape.classes)
 
+    # The certificate names the outliers' folder, which must be one whose content was checked.
+    config = config.model_copy(update={"promise": run.config().promise})
     certified = chosen is not None
     shown = (
         chosen

@@ -73,7 +73,7 @@ def find_samples(
     if len(gone := np.flatnonzero(indices < 0)) and planned["labels"][gone[0]] == OUTLIER:
         raise InputError(
             f"The outliers in {config.promise.outliers} have changed since the plan: {len(gone):,} are missing or "
-            "different. Restore them, or start a new run."
+            "different. Restore them, give their new place with --outliers, or start a new run."
         )
     if len(gone):
         raise InputError(

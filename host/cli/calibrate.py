@@ -35,7 +35,7 @@ NOT_CERTIFIED = 3
 @click.option("--method", metavar="NAME", help="replay (default), or paper.")
 @options.alpha
 @options.delta
-@click.option("--outliers", metavar="FOLDER", help="Promise that 90% of recordings like these get no class.")
+@options.outliers
 @options.gamma
 @click.option("--samples", type=int, help="Samples on air. Default: 2,000 for replay, 6,000 for paper.")
 @click.option(
@@ -64,9 +64,6 @@ def calibrate(
             "--resume takes its bench and folder from the run. Leave out --config and --out."
         )
     from host.progress import progress_bar
-
-    if outliers := settings.pop("outliers"):
-        settings["promise"] = {"outliers": outliers}
 
     if resume is None:
         result = host.calibrate(config, out=out, track=progress_bar, **settings)

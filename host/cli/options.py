@@ -45,6 +45,13 @@ alpha = click.option(
     "--alpha", type=float, help="The share of answers that may miss the true class. Default: 0.1."
 )
 delta = click.option("--delta", type=float, help="The chance that the certificate is wrong. Default: 0.05.")
+outliers = click.option(
+    "--outliers",
+    "promise",
+    metavar="FOLDER",
+    callback=lambda context, option, folder: None if folder is None else {"outliers": folder},
+    help="Promise that 90% of recordings like these get no class.",
+)
 gamma = click.option(
     "--gamma", type=float, help="Receiver-on steps that a class in the answer costs. Default: 10."
 )

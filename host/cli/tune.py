@@ -33,6 +33,7 @@ from host.cli.calibrate import NOT_CERTIFIED
 @click.option("--twin-channel", metavar="NAME|FILE", help="As for `testbed calibrate`.")
 @options.alpha
 @options.delta
+@options.outliers
 @options.gamma
 @click.option("--samples", type=int, help="Samples that certify the choice. Default: 2,000.")
 @options.seed

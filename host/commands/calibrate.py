@@ -24,9 +24,6 @@ from host.runs.run import CERTIFICATE, PLAN, REQUEST, Run, RunLike, report_name
 from testbed.batches import Track, untracked
 from testbed.errors import BenchError, InputError
 
-# What may change on resuming without changing what is measured. Data is checked by its content,
-# and a radio by its serial number.
-MOVABLE = {*Places.model_fields, "npu", "resends"}
 CERTIFIABLE_AGAIN = {"alpha", "gamma"}
 
 
@@ -92,9 +89,9 @@ def resume(
 ) -> Calibration:
     """Finish a run from wherever it stopped, or return the certificate of a finished one.
 
-    `data` may give the data set's new place, `uri` and `rx_uri` the same Plutos' new addresses, `nodes`
-    other machines for the same parts, and `npu` another back end. On a finished run, another
-    `alpha` or `gamma` certifies the stored batches again, with no radio, in a file beside the first.
+    `data` may give the data set's new place, `promise={"outliers": ...}` the outliers', `uri` and `rx_uri` the same
+    Plutos' new addresses, `nodes` other machines for the same parts, and `npu` another back end. On a finished run,
+    another `alpha` or `gamma` certifies the stored batches again, with no radio, in a file beside the first.
     """
     began, folder = time.perf_counter(), Run.existing(run.run if isinstance(run, Calibration) else Path(run))
     stored = folder.config()
@@ -104,8 +101,7 @@ def resume(
     require_same_parts(request.parts, stored.parts)
     if "model" in settings and folder.has(PLAN):
         as_given(request, folder.model())
-    before = stored.model_dump()
-    changed = {name for name, value in request.model_dump().items() if value != before[name]} - MOVABLE
+    changed = changed_settings(stored, request)
     if request.samples and folder.has(PLAN) and request.samples == folder.plan().samples:
         changed.discard("samples")
     if fixed := changed - (CERTIFIABLE_AGAIN if folder.has(CERTIFICATE) else set()):
@@ -122,6 +118,12 @@ def resume(
     with folder.locked():
         inputs = None if folder.has(PLAN) else check_inputs(request, track)
         return reported(finish(folder, request, inputs, plan_only, track, began, name))
+
+
+def changed_settings(stored: Config, request: Config) -> set[str]:
+    """Those that change what is measured. Data may move, since its content is checked, as a radio's serial is."""
+    before, after = stored.model_dump(), Places.of(stored).given_to(request).model_dump()
+    return {name for name, value in after.items() if value != before[name]} - {"npu", "resends"}
 
 
 def finish(

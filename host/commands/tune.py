@@ -13,7 +13,7 @@ from host.bench.loaders import Loaders
 from host.bench_file import override
 from host.calibration.inputs import Inputs, check_inputs
 from host.commands import calibrate
-from host.commands.calibrate import MOVABLE, Calibration, resumable
+from host.commands.calibrate import Calibration, changed_settings, resumable
 from host.config import Config
 from host.files import ensure_folder
 from host.own_parts import require_same_parts
@@ -131,18 +131,17 @@ def _budget(trials: int | None, unsafe: float | None, samples: int | None) -> tu
 
 def _resume(folder: SearchFolder, settings: dict[str, Any], track: Track, loaders: Loaders) -> Tuning:
     request = folder.request()
-    before = request.config.model_dump()
-    bench = override(before, settings, stored=True)
+    bench = override(request.config.model_dump(), settings, stored=True)
     require_same_parts(bench.parts, request.config.parts)
-    if fixed := {name for name, value in bench.model_dump().items() if value != before[name]} - MOVABLE:
+    if fixed := changed_settings(request.config, bench):
         raise InputError(f"{', '.join(sorted(fixed))} cannot change in {folder.path}. Start a new search.")
     with folder.locked():
         if not folder.has(REQUEST):
             inputs = check_inputs(bench, track, loaders)
             if digest_inputs(inputs) != request.inputs:
                 raise InputError(
-                    "The data, background or model has changed since the search began, so the certificate could "
-                    "get samples that a trial has used. Restore it, give its place with --data, or start a new search."
+                    "The data, background or model has changed since the search began, so the certificate could get "
+                    "samples that a trial used. Restore it, give its place with --data or --outliers, or begin anew."
                 )
             return _finish(folder, request, bench, inputs, track)
     return _result(folder, request, calibrate.resume(folder.path, track=track, **settings))

@@ -36,10 +36,18 @@ class Places(Record):
     uri: str | None
     rx_uri: str | None
     nodes: NodeSettings
+    outliers: str | None = None
 
     @classmethod
     def of(cls, config: Config) -> "Places":
-        return cls(**config.model_dump(include=set(cls.model_fields)))
+        return cls(**config.model_dump(include=set(cls.model_fields)), outliers=config.promise.outliers)
+
+    def given_to(self, config: Config) -> Config:
+        """`config` with everything in these places. That makes no promise on outliers, and drops none."""
+        places, promise = dict(self), config.promise
+        if (outliers := places.pop("outliers")) and promise.outliers:
+            promise = promise.model_copy(update={"outliers": outliers})
+        return config.model_copy(update=places | {"promise": promise})
 
 
 class Declared(Record):

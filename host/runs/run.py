@@ -65,7 +65,7 @@ class Run(RecordFolder):
     def config(self) -> Config:
         """The request, with its data and equipment where they were last found."""
         config = self.request().config
-        return config.model_copy(update=dict(self.read(PLACES, Places))) if self.has(PLACES) else config
+        return self.read(PLACES, Places).given_to(config) if self.has(PLACES) else config
 
     def remember_places(self, config: Config) -> None:
         """Store where `config` has the data and equipment, if they have moved."""

@@ -117,10 +117,12 @@ def test_a_folder_of_outliers_is_promised_resumed_and_evaluated(tmp_path):
     write_shapes(folder, 30, seed=1)
     with pytest.raises(InputError, match=r"outliers in .* have changed"):
         host.resume(planned.run)
-    shutil.rmtree(folder)
-    (tmp_path / "aside").rename(folder)
+    with pytest.raises(InputError, match="promise cannot change"):
+        host.resume(planned.run, promise={"outliers": tmp_path / "aside", "outlier_limit": 0.8})
 
-    result = host.resume(planned.run)
+    result = host.resume(planned.run, promise={"outliers": tmp_path / "aside"})
+    again = host.resume(planned.run, promise={"outliers": folder}, gamma=5).certificate
+    assert "aside" in str(result.certificate.conditions) and "aside" in str(again.conditions)
     promise = result.certificate.promises[-1]
     assert (promise.name, promise.certified) == ("outliers", True) and promise.measured < 0.9
     assert 0 < result.certificate.unknown <= result.certificate.empty <= result.certificate.measured.loss
