@@ -41,7 +41,7 @@ def require_step(given: dict[str, Any], option: str) -> None:
 
 def architecture(given: dict[str, Any], split: int | None = None, classes: int | None = None) -> Architecture:
     """The `given` settings, around a network with `split` neurons at its split and `classes` outputs."""
-    fixed: dict[str, Any] = {"equaliser": "classical"}
+    fixed: dict[str, Any] = {"equaliser": "classical", "spike_bits": 1}
     if split and classes:
         fixed |= {"split_neurons": split, "classes": classes}
         if given.get("class_names") and len(given["class_names"]) != classes:

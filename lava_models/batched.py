@@ -80,6 +80,14 @@ class EncoderModel(_BatchModel):
         return _on_all_cores(lambda part: engine.encode(SpikeTrains(pixels, bounds[part])), frames)
 
 
+@implements(proc=Encoder, protocol=LoihiProtocol)
+@requires(CPU)
+class GradedEncoderModel(EncoderModel):
+    """For an encoder whose spikes have amplitudes."""
+
+    spikes = LavaPyType(PyOutPort.VEC_DENSE, np.float32)
+
+
 @implements(proc=Decoder, protocol=LoihiProtocol)
 @requires(CPU)
 class DecoderModel(_BatchModel):
@@ -113,8 +121,10 @@ class LavaNpu:
         # Compile once, before Lava forks.
         engine.encode(SpikeTrains(np.zeros(0, np.uint16), np.zeros((0, 1), np.int64)))
         engine.decode(np.zeros((0, 0, decoder.inputs), np.int16), np.zeros((0, decoder.gain_count), np.int16))
-        self._encoder = _Running(Encoder(engine), EncoderModel)
-        self._decoder = _Running(Decoder(engine), DecoderModel if decoder.spiking else ReadoutModel)
+        self._encoder = _Running(
+            Encoder(engine), EncoderModel if model.encoder.binary else GradedEncoderModel
+        )
+        self._decoder = _Running(Decoder(engine), DecoderModel if decoder.binary else ReadoutModel)
 
     def encode(self, sensed: SpikeTrains) -> np.ndarray:
         sizes = np.array([len(sensed), sensed.steps, len(sensed.pixels)])

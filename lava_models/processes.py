@@ -4,6 +4,7 @@ Run them with `select_tag="fixed_pt"`. Frames follow each other with no gap, and
 Every port is flat: a layer with rows and columns is numbered as in `testbed.networks.graph`.
 """
 
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -19,6 +20,7 @@ from lava.magma.core.resources import CPU
 from lava.magma.core.sync.protocols.loihi_protocol import LoihiProtocol
 from lava.proc.dense.process import Dense
 from lava.proc.io.source import RingBuffer
+from lava.proc.lif.models import PyLifResetModelBitAcc
 from lava.proc.lif.process import LIF, LIFReset
 from lava.proc.prodneuron.process import ProdNeuron
 from lava.proc.sparse.process import DelaySparse, Sparse
@@ -55,12 +57,12 @@ class StockNetwork(AbstractProcess):
         for layer, reason in stock_refusals(network).items():
             raise InputError(f"Lava's own processes cannot run the layer {layer!r}: {reason}.")
         super().__init__(network=network, steps=steps, start=start, bits=bits, direct=direct)
-        self.delay = lags(network, direct)[network.layers[-1].name] + (not network.spiking)
+        self.delay = lags(network, direct)[network.layers[-1].name] + (not network.layers[-1].neurons.spiking)
         self.s_in, self.s_out = InPort(shape=(network.inputs,)), OutPort(shape=(network.outputs,))
 
 
 class StockEncoder(StockNetwork):
-    """Binary spikes, from `s_in` [input] to `s_out` [split neuron]."""
+    """Binary spikes on `s_in` [input]. On `s_out` [split neuron], binary spikes or graded ones' levels."""
 
     def __init__(self, model: Model, steps: int, start: int = 0) -> None:
         super().__init__(model.encoder, steps, start, bits=0)
@@ -96,7 +98,7 @@ class _Graph(AbstractSubProcessModel):
             last = self._layer(layer)
             if network.scaled and layer is network.layers[0]:
                 self._scaled = self._times_gains(last.s_out, proc.gains_in)
-        if not network.spiking:
+        if not network.layers[-1].neurons.spiking:
             last = self._part(Voltmeter(last))
         last.s_out.connect(proc.s_out)
         if proc.s_out.external_pipe_flag:  # Lava opens pipes on leaves only.
@@ -108,8 +110,9 @@ class _Graph(AbstractSubProcessModel):
         # Lava counts steps from 1.
         reset = (1 + self._params["start"] + self._lags[layer.name]) % steps
         mantissa, exponent = (0, 0) if layer.bias is None else bias_parts(layer.bias)
+        kind = partial(GradedLIF, top_level=constants.top_level) if constants.bits > 1 else LIFReset
         neurons = self._part(
-            LIFReset(
+            kind(
                 shape=(layer.size,),
                 du=constants.current_decay,
                 dv=constants.decay,
@@ -186,6 +189,26 @@ class StockEncoderModel(_Graph):
 @implements(proc=StockDecoder, protocol=LoihiProtocol)
 class StockDecoderModel(_Graph):
     pass
+
+
+class GradedLIF(LIFReset):
+    """A spike carries the number of whole thresholds that the voltage exceeded. Lava has no such LIF."""
+
+    def __init__(self, top_level: int, **constants: Any) -> None:
+        super().__init__(**constants)
+        self.proc_params["top_level"] = top_level
+
+
+class GradedLIFModel(PyLifResetModelBitAcc):
+    """Current, voltage and reset are Lava's own."""
+
+    implements_process = GradedLIF  # `@implements` refuses to replace an inherited one.
+
+    def spiking_activation(self) -> np.ndarray:
+        return np.clip((self.v - 1) // self.effective_vth, 0, self.proc_params["top_level"])
+
+    def reset_voltage(self, spike_vector: np.ndarray) -> None:
+        super().reset_voltage(spike_vector > 0)
 
 
 class Voltmeter(AbstractProcess):

@@ -28,7 +28,7 @@ class StockNpu:
     def encode(self, sensed: SpikeTrains) -> np.ndarray:
         network = self._model.encoder
         if not len(sensed) * sensed.steps:
-            return np.zeros((len(sensed), sensed.steps, network.outputs), bool)
+            return np.zeros((len(sensed), sensed.steps, network.outputs), network.output_type)
         inputs = self._padded(sensed.dense(network.inputs))
         with self._lock:
             encoder = StockEncoder(self._model, inputs.shape[1])
@@ -40,7 +40,7 @@ class StockNpu:
         if not network.layers:
             return network.evidence(inputs)
         if not frames * steps:
-            return np.zeros((frames, steps, network.outputs), bool if network.spiking else np.float32)
+            return np.zeros((frames, steps, network.outputs), network.output_type)
         inputs = self._padded(inputs)
         with self._lock:
             decoder = StockDecoder(self._model, inputs.shape[1], direct=self._direct)
@@ -54,7 +54,7 @@ class StockNpu:
         recorded = self._record(process, process.delay + frames * steps)[process.delay :].reshape(
             frames, steps, -1
         )
-        return recorded != 0 if network.spiking else network.evidence(recorded)
+        return recorded != 0 if network.binary else network.evidence(recorded)
 
     def _padded(self, frames: np.ndarray) -> np.ndarray:
         """`frames` [frame, step, value], at a length by which the neurons can be reset."""

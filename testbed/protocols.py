@@ -52,7 +52,7 @@ class Npu(Protocol):
     """Runs the spiking networks. Every frame starts from rest."""
 
     def encode(self, sensed: SpikeTrains) -> np.ndarray:
-        """Equation (6): output spikes, bool [frame, step, antenna]."""
+        """Equation (6): output spikes [frame, step, neuron]: bool, or if graded, float32 shares of a full one."""
 
     def decode(self, inputs: np.ndarray, gains: np.ndarray) -> np.ndarray:
         """Equation (18): output spikes, bool [frame, step, class].

@@ -139,7 +139,7 @@ class LinkSettings(Presets):
         8, ge=4, le=128, description="An OFDM symbol's cyclic prefix, which outlasts the echoes"
     )
     spike_bits: int | None = Field(
-        None, ge=1, le=8, description="Of a graded spike on ofdm-digital; without it, 4"
+        None, ge=1, le=8, description="Of a graded spike on ofdm-digital; without it, the model's"
     )
 
     @property

@@ -83,6 +83,20 @@ def random_graph_case(seed, frames=3, steps=9):
     return model, spike_trains(sensed), inputs, gains[:, : decoder.gain_count].copy()
 
 
+def graded_case(bits, **sizes):
+    """A `random_graph_case` whose encoder gives spikes of `bits`, most of them neither 0 nor full."""
+    model, *frames = random_graph_case(bits, **sizes)
+    *hidden, last = model.encoder.layers
+    neurons = replace(last.neurons, bits=bits, threshold=max(3 * last.neurons.threshold >> bits, 1))
+    forward = [own for own in last.synapses if own.source != last.name]
+    encoder = replace(model.encoder, layers=(*hidden, replace(last, neurons=neurons, synapses=forward)))
+    graded = {"spike_bits": bits, "graded": True, "equaliser": "classical"}
+    shape = model.shape.model_copy(update=graded | {"split_neurons": model.split, "tx_antennas": 1})
+    return replace(
+        model, encoder=encoder, header=model.header.model_copy(update={"architecture": shape})
+    ), *frames
+
+
 def simulate(network, inputs, gains=None):
     """Every layer's output by name, [frame, step, neuron]."""
     frames, steps, _ = inputs.shape
@@ -90,7 +104,7 @@ def simulate(network, inputs, gains=None):
     for layer in network.layers:
         neurons, u, v = layer.neurons, 0, 0
         own = outputs[layer.name] = np.zeros(
-            (frames, steps, layer.size), bool if neurons.spiking else np.float32
+            (frames, steps, layer.size), bool if neurons.binary else np.float32
         )
         for step in range(steps):
             u = keep(u, neurons.current_decay + 1)
@@ -106,7 +120,9 @@ def simulate(network, inputs, gains=None):
             v = np.clip(
                 keep(v, neurons.decay) + u + (0 if layer.bias is None else layer.bias), 1 - 2**23, 2**23 - 1
             )
-            own[:, step] = v > 64 * neurons.threshold if neurons.spiking else v / (64 * neurons.threshold)
+            top, threshold = 2**neurons.bits - 1, 64 * neurons.threshold
+            level = sum(v > multiple * threshold for multiple in range(1, top + 1))
+            own[:, step] = level / top if neurons.spiking else v / threshold
             v = np.where(own[:, step], 0, v) if neurons.spiking else v
     return {layer.name: outputs[layer.name] for layer in network.layers}
 

@@ -46,6 +46,7 @@ class DryRun(Record):
     npu: str
     accuracy: float
     spikes: int
+    spike_bits: int  # At the split.
     spike_mismatches: int
     layer_spikes: dict[str, float]
     synaptic_operations: dict[str, float]
@@ -117,6 +118,7 @@ def dry_run(
         npu=name,
         accuracy=Table.join(tables).mean("right"),
         spikes=probe.spikes,
+        spike_bits=model.shape.spike_bits,
         spike_mismatches=probe.mismatches,
         layer_spikes={layer: total / count for layer, total in activity.spikes.items()},
         synaptic_operations={kind: total / count for kind, total in activity.operations.items()},

@@ -84,6 +84,7 @@ class ModelFacts(Record):
     step_us: int
     encoder: dict[str, int]
     decoder: dict[str, int]
+    spike_bits: int
     trained_on: str | None
     training_samples: int | None
     digest: str
@@ -199,6 +200,7 @@ def _model_facts(name: str | Path) -> ModelFacts:
         step_us=shape.step_us,
         encoder={layer.name: layer.size for layer in model.encoder.layers},
         decoder={layer.name: layer.size for layer in model.decoder.layers},
+        spike_bits=shape.spike_bits,
         trained_on=training.get("data"),
         training_samples=training.get("samples"),
         digest=model.digest(),

@@ -31,8 +31,9 @@ class RemoteNpu:
 
     def encode(self, sensed: SpikeTrains) -> np.ndarray:
         network, outputs = self._model.encoder, self._model.split
-        frame_bytes = 2 * (sensed.bounds[:, -1] - sensed.bounds[:, 0]) + (8 + outputs) * (sensed.steps + 1)
-        spikes = np.empty((len(sensed), sensed.steps, outputs), bool)
+        spikes: np.ndarray = np.empty((len(sensed), sensed.steps, outputs), network.output_type)
+        step_bytes = 8 + spikes.itemsize * outputs
+        frame_bytes = 2 * (sensed.bounds[:, -1] - sensed.bounds[:, 0]) + step_bytes * (sensed.steps + 1)
         for part in self._parts(frame_bytes, sensed.steps):
             packed = SpikeTrains(sensed.pixels, sensed.bounds[part]).packed()
             request = Message("encode", {"pixels": packed.pixels, "bounds": packed.bounds})
@@ -41,7 +42,7 @@ class RemoteNpu:
 
     def decode(self, inputs: np.ndarray, gains: np.ndarray) -> np.ndarray:
         (frames, steps, split), network = inputs.shape, self._model.decoder
-        spikes = np.empty((frames, steps, network.outputs), bool if network.spiking else np.float32)
+        spikes: np.ndarray = np.empty((frames, steps, network.outputs), network.output_type)
         frame_bytes = np.full(
             frames, steps * (2 * split + spikes.itemsize * network.outputs) + 2 * network.gain_count
         )

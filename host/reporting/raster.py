@@ -22,7 +22,7 @@ def check_raster(file: Path) -> Path:
 
 
 def draw_raster(layers: dict[str, np.ndarray], title: str, file: Path) -> None:
-    """`layers` are bool [frame, step, neuron], of one frame, or of none where no pilots were found."""
+    """`layers` are spikes [frame, step, neuron], of one frame, or of none where no pilots were found."""
     from matplotlib.figure import Figure  # Slow to import, and seldom needed.
 
     figure = Figure(figsize=(8, 2 * len(layers)), dpi=130, layout="constrained")

@@ -69,6 +69,7 @@ def _model_rows(facts: ModelFacts) -> list[tuple[str, str]]:
             f"{facts.sensor[0]} × {facts.sensor[1]} pixels as {inputs} inputs, {facts.step_us:,} µs a step.",
         ),
         ("Encoder", layers(facts.encoder)),
+        *[("Spikes", f"Graded, with {facts.spike_bits} bits at the split.")] * (facts.spike_bits > 1),
         ("Decoder", layers(facts.decoder)),
         ("Trained on", trained),
         *(("" if line else "Reads with", setting) for line, setting in enumerate(remembered)),

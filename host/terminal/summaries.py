@@ -173,6 +173,7 @@ def summarise_sounding(result: "Sounded") -> str:
 def summarise_dry_run(result: "DryRun") -> str:
     operations, fit = result.synaptic_operations, result.loihi
     layers = ", ".join(f"{name.replace('_', ' ')} {mean:,.1f}" for name, mean in result.layer_spikes.items())
+    graded = f" Those at the split have {result.spike_bits} bits." * (result.spike_bits > 1)
     compared = (
         f"{result.spikes:,} output spikes. This is the reference; choose another --npu to compare."
         if result.npu == "native"
@@ -184,7 +185,7 @@ def summarise_dry_run(result: "DryRun") -> str:
         ("NPU", f"{result.npu}, at {result.frames_per_second:,.1f} frames/s through both networks."),
         ("Top-1", f"{result.accuracy:.1%}"),
         ("Mismatches", compared),
-        ("Spikes", f"Per sample: {layers}."),
+        ("Spikes", f"Per sample: {layers}.{graded}"),
         (
             "Operations",
             f"Per sample: {operations['accumulates']:,.0f} effective accumulates and "

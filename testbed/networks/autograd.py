@@ -88,7 +88,10 @@ class _StraightThrough(torch.autograd.Function):
 
 
 class _Neurons(torch.autograd.Function):
-    """Backpropagation through time with a fast-sigmoid surrogate; the reset passes no gradient."""
+    """Backpropagation through time with a fast-sigmoid surrogate; the reset passes no gradient.
+
+    For a graded spike the surrogate is flat from the first level's voltage to the top one's.
+    """
 
     @staticmethod
     def forward(
@@ -121,7 +124,13 @@ class _Neurons(torch.autograd.Function):
                 torch.threshold_(voltage.neg_(), -threshold - 0.5, 0).neg_()
         context.save_for_backward(charged, spikes, weights)
         context.layer, context.recurrence = layer, recurrence
-        return spikes if neurons.spiking else charged / threshold
+        if neurons.binary:
+            return spikes
+        if not neurons.spiking:
+            return charged / threshold
+        levels = ((charged.int() - 1) // threshold).clamp_(0, neurons.top_level)
+        # Divided by a tensor, since a GPU would multiply by a number's rounded inverse.
+        return levels / charged.new_tensor(neurons.top_level)
 
     @staticmethod
     def backward(context: Any, gradient: torch.Tensor) -> tuple:
@@ -134,7 +143,8 @@ class _Neurons(torch.autograd.Function):
             max(layer.neurons.threshold, 1) << CURRENT_SHIFT,
             _shares_kept(layer),
         )
-        gain = (1 << CURRENT_SHIFT) / threshold
+        full = threshold * layer.neurons.top_level
+        gain = (1 << CURRENT_SHIFT) / full
         result, carried = torch.empty_like(charged), torch.zeros_like(charged[:, 0])
         if recurrence:
             # It is linear, so one pass through it serves every step.
@@ -147,7 +157,8 @@ class _Neurons(torch.autograd.Function):
                 (fed_back,) = torch.autograd.grad(echo, probe, result[:, step + 1], retain_graph=True)
                 own = own + FEEDBACK_SHARE * fed_back
             if layer.neurons.spiking:
-                distance = (charged[:, step] - threshold).abs_().mul_(SURROGATE_SHARPNESS / threshold).add_(1)
+                nearest = charged[:, step].clamp(threshold, full) if full > threshold else threshold
+                distance = (charged[:, step] - nearest).abs_().mul_(SURROGATE_SHARPNESS / full).add_(1)
                 carried.addcmul_(carried, spikes[:, step], value=-1).mul_(keep)
                 carried.addcdiv_(own, distance.square_(), value=gain)
             else:

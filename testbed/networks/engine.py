@@ -134,7 +134,7 @@ class _Stage:
         alone = len(layer.synapses) == 1
         # Such a layer fires only in steps that bring it spikes.
         self._plain = (
-            alone and neurons.spiking and neurons.current_decay == FULL_DECAY and not self._bias.any()
+            alone and neurons.binary and neurons.current_decay == FULL_DECAY and not self._bias.any()
         )
 
         def laid_out(own: Synapses, part: slice) -> tuple:
@@ -144,7 +144,7 @@ class _Stage:
             return dense_weights(own, slots[own.source], self._slots, part, product)
 
         size = count
-        if alone and neurons.spiking and not main.convolves:
+        if alone and neurons.binary and not main.convolves:
             size = BAND * max(CACHED_WEIGHTS // (BAND * slots[main.source].count), 1)
         parts = [slice(first, min(first + size, count)) for first in range(0, count, size)]
         self._parts = [(part, [laid_out(own, part) for own in self._synapses]) for part in parts]
@@ -165,7 +165,7 @@ class _Stage:
         sources[layer.name] = Source(
             PACKED, bits=bits, values=np.ones((1, 1, slots.count), np.int16), first=1
         )
-        voltages = np.zeros((0 if layer.neurons.spiking else frames, steps, slots.count), np.int32)
+        voltages = np.zeros((0 if layer.neurons.binary else frames, steps, slots.count), np.int32)
         held = np.zeros((0, 3, slots.count), np.int32) if state is None else slots.filled(state, np.int32)
         bits[: len(held), 0] = np.packbits(held[:, 2], axis=1, bitorder="little").view(np.uint16)
         fed = [self._source(own, sources[own.source], gains) for own in self._synapses]
@@ -189,13 +189,15 @@ class _Stage:
 
         if state is not None:
             state[:, :2], state[:, 2] = held[:, :2, slots.index], _unpacked(bits[:, -1])[:, slots.index]
-        return bits if layer.neurons.spiking else voltages
+        return bits if layer.neurons.binary else voltages
 
     def output(self, raw: np.ndarray) -> np.ndarray:
         """The layer's output [frame, step, neuron]."""
-        if self.layer.neurons.spiking:
+        neurons = self.layer.neurons
+        if neurons.binary:
             return np.ascontiguousarray(_unpacked(raw)[:, 1:, self._slots.index])
-        return self._network.evidence(raw[..., self._slots.index])
+        voltages = raw[..., self._slots.index]
+        return self._network.evidence(neurons.levels(voltages) if neurons.spiking else voltages)
 
     def _source(self, synapses: Synapses, source: Source, gains: np.ndarray | None) -> Source:
         if synapses.source == self.layer.name:

@@ -35,12 +35,29 @@ class Neurons:
 
     `Neurons(500, 410)` is LIF, `Neurons(500, 0)` is IF, and a lower `current_decay` gives current-based LIF.
     Without `spiking` it is a leaky readout, whose output is its voltage over the threshold.
+    With more `bits` than one its spikes are graded, after Wu et al. (arXiv:2411.04728): a spike's level is the
+    number of whole thresholds that the voltage exceeds, up to `top_level`. The voltage then returns to zero.
     """
 
     threshold: Annotated[int, Field(ge=0, lt=1 << 17)]
     decay: Annotated[int, Field(ge=0, le=FULL_DECAY)]
     current_decay: Annotated[int, Field(ge=0, le=FULL_DECAY)] = FULL_DECAY
     spiking: bool = True
+    bits: Annotated[int, Field(ge=1, le=8)] = 1
+
+    @property
+    def binary(self) -> bool:
+        """Whether the output is bool spikes. If not, it is float32 in units of a full spike."""
+        return self.spiking and self.bits == 1
+
+    @property
+    def top_level(self) -> int:
+        """That of a full spike."""
+        return (1 << self.bits) - 1
+
+    def levels(self, voltages: np.ndarray) -> np.ndarray:
+        """Of the spikes at these `voltages`, before their reset. 0 is no spike."""
+        return ((voltages - 1) // (self.threshold << CURRENT_SHIFT)).clip(0, self.top_level)
 
 
 @dataclass(frozen=True, eq=False, config=_STRICT)
@@ -145,9 +162,13 @@ class Network:
         return self.layers[0].size if self.scaled else 0
 
     @property
-    def spiking(self) -> bool:
-        """Whether the output is bool spikes. If not, it is float32 in units of spikes."""
-        return bool(self.layers) and self.layers[-1].neurons.spiking
+    def binary(self) -> bool:
+        """Whether the output is bool spikes. If not, it is float32 in units of a full spike."""
+        return bool(self.layers) and self.layers[-1].neurons.binary
+
+    @property
+    def output_type(self) -> type:
+        return bool if self.binary else np.float32
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
@@ -155,8 +176,11 @@ class Network:
         return {INPUT: self.input_shape, CONSTANT: (1,)} | {layer.name: layer.shape for layer in self.layers}
 
     def evidence(self, values: np.ndarray) -> np.ndarray:
-        """float32, in units of spikes: the voltages of a readout, or the input of a network with no layers."""
-        unit = self.layers[-1].neurons.threshold << CURRENT_SHIFT if self.layers else self.input_unit
+        """The float32 output, from graded spikes' levels, a readout's voltages, or the input if it has no layers."""
+        unit = self.input_unit
+        if self.layers:
+            neurons = self.layers[-1].neurons
+            unit = neurons.top_level if neurons.spiking else neurons.threshold << CURRENT_SHIFT
         return values.astype(np.float32) / np.float32(unit)
 
     def takes_gains(self, layer: Layer, synapses: Synapses) -> bool:
@@ -214,8 +238,11 @@ def _faults(layer: Layer, known: dict[str, tuple[int, ...]], last: bool) -> Iter
         yield "has no synapses from the input or an earlier layer"
     if len(set(sources)) < len(sources):
         yield "has two sets of synapses from one source"
-    if not layer.neurons.spiking and (not last or layer.recurrent or not layer.neurons.threshold):
-        yield "does not spike, so it must come last, not be recurrent, and have a threshold above 0"
+    if not layer.neurons.spiking and layer.neurons.bits > 1:
+        yield "does not spike, so it has no bits"
+    if not layer.neurons.binary and (not last or layer.recurrent or not layer.neurons.threshold):
+        kind = "has graded spikes" if layer.neurons.spiking else "does not spike"
+        yield f"{kind}, so it must come last, not be recurrent, and have a threshold above 0"
     bias = np.zeros(layer.size, np.int32) if layer.bias is None else layer.bias
     if bias.dtype != np.int32 or bias.shape != (layer.size,) or (bias != nearest_bias(bias)).any():
         yield f"needs a bias from `nearest_bias` for each of its {layer.size:,} neurons"

@@ -51,9 +51,9 @@ def initial_model(
     """Random spiking layers, behind a plain RAKE or a classical equaliser."""
     learned = shape.equaliser == "hypernetwork"
     encoder = _Stack("encoder", shape, shape.input_shape, signal_rate, rng)
-    encoder.add_all(shape.split, "spiking")
-    unit = 16 * shape.rx_antennas if learned else SOFT_UNIT
-    decoder = _Stack("decoder", shape, (shape.split,), SPLIT_RATE * (unit / SOFT_UNIT) ** 2, rng)
+    encoder.add_all(shape.split, "spiking", shape.spike_bits)
+    unit = 16 * shape.rx_antennas if learned else _soft_unit(shape)
+    decoder = _Stack("decoder", shape, (shape.split,), SPLIT_RATE * (unit / _soft_unit(shape)) ** 2, rng)
     decoder.add_all(shape.classes, shape.readout)
     networks = (
         Network(shape.input_shape, tuple(encoder.layers)),
@@ -71,9 +71,13 @@ def awakened(model: Model, sensed: SpikeTrains) -> Model:
     A layer that fires a little less than was assumed starves the next, and a deep network would start silent.
     """
     encoder = _awakened(model.encoder, sensed, None)
-    spikes = Runner(encoder).run(sensed).astype(np.int16) * model.decoder.input_unit
-    gains = np.full((len(spikes), model.decoder.gain_count), GAIN_UNIT, np.int16)
-    return replace(model, encoder=encoder, decoder=_awakened(model.decoder, spikes, gains))
+    heard = model.over_a_perfect_link(Runner(encoder).run(sensed))
+    return replace(model, encoder=encoder, decoder=_awakened(model.decoder, *heard))
+
+
+def _soft_unit(shape: Architecture) -> int:
+    """A power of two that tells every level of a spike apart."""
+    return max(SOFT_UNIT, 1 << shape.spike_bits)
 
 
 def _awakened(network: Network, inputs: SpikeTrains | np.ndarray, gains: np.ndarray | None) -> Network:
@@ -83,9 +87,8 @@ def _awakened(network: Network, inputs: SpikeTrains | np.ndarray, gains: np.ndar
 
     done: tuple[Layer, ...] = ()
     for layer in network.layers:
-        while (
-            layer.neurons.spiking and layer.neurons.threshold > SPREAD and rate((*done, layer)) < LEAST_RATE
-        ):
+        least = max(SPREAD // layer.neurons.top_level, 1)
+        while layer.neurons.spiking and layer.neurons.threshold > least and rate((*done, layer)) < LEAST_RATE:
             layer = replace(layer, neurons=replace(layer.neurons, threshold=layer.neurons.threshold * 3 // 4))
         done += (layer,)
     return replace(network, layers=done)
@@ -109,7 +112,7 @@ class _Stack:
         self._source, self._power, self._pool = inputs, power, (1, 1)
         self.layers: list[Layer] = []
 
-    def add_all(self, outputs: int, readout: str) -> None:
+    def add_all(self, outputs: int, readout: str, bits: int = 1) -> None:
         hidden = self._shape.hidden_layers(self._network)
         several = sum(not entry.pool for entry in hidden) > 1
         for number, entry in enumerate(hidden, 1):
@@ -128,9 +131,9 @@ class _Stack:
                     )
             else:
                 self._add(f"hidden_{len(self.layers) + 1}" if several else "hidden", entry)
-        self._add("output", LayerSettings(neurons=outputs), readout == "spiking")
+        self._add("output", LayerSettings(neurons=outputs), readout == "spiking", bits)
 
-    def _add(self, name: str, entry: LayerSettings, spiking: bool = True) -> None:
+    def _add(self, name: str, entry: LayerSettings, spiking: bool = True, bits: int = 1) -> None:
         spread = SENSOR_SPREAD if self._network == "encoder" and not self.layers else SPREAD
         # An output that never fires never learns, so its weights lean to the positive.
         lean = spread / 10 if name == "output" else 0
@@ -154,7 +157,7 @@ class _Stack:
         drive = spread * math.sqrt(fan_in * self._power * math.prod(self._pool))
         if entry.recurrent:
             synapses.append(self._recurrence(name, shape, entry, drive))
-        self.layers.append(Layer(name, shape, self._neurons(entry, drive, spiking), tuple(synapses)))  # type: ignore[arg-type]
+        self.layers.append(Layer(name, shape, self._neurons(entry, drive, spiking, bits), tuple(synapses)))  # type: ignore[arg-type]
         self._source, self._power, self._pool = shape, HIDDEN_RATE, (1, 1)
 
     def _shift(self) -> int:
@@ -162,7 +165,7 @@ class _Stack:
         if self._network == "encoder" or len(self.layers) > 1:
             return 0
         if not self.layers:
-            return SOFT_UNIT.bit_length() - 1
+            return _soft_unit(self._shape).bit_length() - 1
         return GAIN_UNIT.bit_length() - 1 if self._shape.equaliser == "hypernetwork" else 0
 
     def _recurrence(self, name: str, shape: tuple[int, ...], entry: LayerSettings, drive: float) -> Synapses:
@@ -175,15 +178,17 @@ class _Stack:
         weights = self._draw(name, (shape[0], shape[0], *kernel), 0, spread * 2.0**shift)
         return Synapses(name, weights, shift, padding=(kernel[0] // 2, kernel[1] // 2) if kernel else (0, 0))
 
-    def _neurons(self, entry: LayerSettings, drive: float, spiking: bool) -> Neurons:
+    def _neurons(self, entry: LayerSettings, drive: float, spiking: bool, bits: int) -> Neurons:
         kind, leak = entry.kind or self._shape.kind, self._shape.leak if entry.leak is None else entry.leak
         current_leak = CURRENT_LEAK if kind == "cuba-lif" else 1
         threshold = 2 * drive / DRIVE / current_leak * (1 if spiking else READOUT_SCALE)
+        threshold /= (1 << bits) - 1  # A full spike takes the voltage that a binary one would.
         return Neurons(
             threshold=min(round(threshold) + 1, 1 << 16),
             decay=0 if kind == "if" and spiking else min(round(leak * (1 << DECAY_BITS)), FULL_DECAY),
             current_decay=round(current_leak * (1 << DECAY_BITS)) - 1,
             spiking=spiking,
+            bits=bits,
         )
 
     def _draw(self, name: str, size: tuple[int, ...], mean: float, spread: float) -> np.ndarray:

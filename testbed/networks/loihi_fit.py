@@ -127,6 +127,8 @@ def _chip_refusals(network: Network) -> dict[str, str]:
             refused[layer.name] = "its recurrent spikes would cross the reset between frames"
         if not layer.neurons.spiking:
             refused[layer.name] = "a readout's voltages do not leave the chip as spikes"
+        if layer.neurons.bits > 1:
+            refused[layer.name] = "Lava has no neuron for the chip that grades its spikes in this way"
         if sum(map(fan_in, layer.synapses)) + NEURON_BYTES > CORE_BYTES:
             refused[layer.name] = "one neuron's synapses do not fit a core"
     return refused

@@ -100,6 +100,11 @@ class Model:
         """Neurons whose spikes cross the air."""
         return self.encoder.outputs
 
+    def over_a_perfect_link(self, spikes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The arguments of `Npu.decode` that stand for exactly these `spikes` [frame, step, neuron]."""
+        inputs = np.rint(spikes * np.float32(self.decoder.input_unit)).astype(np.int16)
+        return inputs, np.full((len(inputs), self.decoder.gain_count), GAIN_UNIT, np.int16)
+
     def digest(self) -> str:
         """A hash of everything in the model. The order of settings, and those at their defaults, do not count."""
         if self._original:
@@ -150,8 +155,13 @@ class Model:
         """Raise a `ValueError` unless its parts fit each other. The kernels check no bounds."""
         shape, hops, encoder, decoder = self.shape, self.hops, self.encoder, self.decoder
         graphs = not self.of_modules
-        if graphs and (encoder.inputs != shape.inputs or not encoder.spiking or encoder.scaled):
+        spikes = [layer.neurons.bits for layer in encoder.layers[-1:] if layer.neurons.spiking]
+        if graphs and (encoder.inputs != shape.inputs or not spikes or encoder.scaled):
             raise ValueError(f"the encoder must take {shape.inputs:,} inputs and no gains, and give spikes")
+        if graphs and spikes != [shape.spike_bits]:
+            raise ValueError(
+                f"the encoder's spikes have {spikes[0]} bits, and spike_bits is {shape.spike_bits}"
+            )
         if decoder.inputs != self.split or (graphs and decoder.outputs != self.members * shape.classes):
             raise ValueError(f"the decoder must take {self.split:,} inputs to {shape.classes:,} classes")
         if self.split != shape.split:

@@ -7,6 +7,7 @@ from typing import Any
 import nir
 import numpy as np
 
+from testbed.errors import InputError
 from testbed.networks.graph import (
     CONSTANT,
     CURRENT_SHIFT,
@@ -39,6 +40,11 @@ NOT_CARRIED = (
 def nir_graph(model: Model, name: str) -> nir.NIRGraph:
     """One of `NETWORKS`. A voltage is in the units of Lava's `vth`, and a spike is 1 for one step."""
     network = model.networks[name]
+    if graded := [layer.name for layer in network.layers if layer.neurons.bits > 1]:
+        raise InputError(
+            f"The {name}'s layer {graded[0]!r} has graded spikes, and NIR's neurons spike only 0 or 1. "
+            "Share the model's own file, or train one without spike_bits."
+        )
     graph = _Builder(network)
     for layer in network.layers:
         graph.add_layer(layer)

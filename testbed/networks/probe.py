@@ -18,18 +18,18 @@ class Probe:
 
     A back end gives only its outputs, so the hidden spikes are the engine's.
     spikes, mismatches: the back end's output spikes, and its outputs that are not the engine's.
-    latest: the last calls' spikes by layer, the sensor's first, each bool [frame, step, neuron].
+    latest: the last calls' spikes by layer, the sensor's first, each [frame, step, neuron].
     """
 
     def __init__(self, model: Model, npu: Npu) -> None:
-        self._npu, self._engine, self._inputs = npu, Engine(model), model.shape.inputs
+        self._model, self._npu, self._engine = model, npu, Engine(model)
         self.activity = Activity(model)
         self.latest: dict[str, np.ndarray] = {}
         self.spikes, self.mismatches, self.seconds = 0, 0, 0.0
 
     def encode(self, sensed: SpikeTrains) -> np.ndarray:
         spikes = self._compare(self._engine.encode, self._npu.encode, sensed)
-        self.latest["sensor"] = sensed.dense(self._inputs)
+        self.latest["sensor"] = sensed.dense(self._model.shape.inputs)
         self._count("encoder", self.latest["sensor"], None, self._engine.encoder.trace(sensed), spikes)
         return spikes
 
@@ -43,14 +43,16 @@ class Probe:
         began = time.perf_counter()
         spikes = other(*arrays)
         self.seconds += time.perf_counter() - began
-        self.spikes += np.count_nonzero(spikes) if spikes.dtype == bool else 0
         self.mismatches += np.count_nonzero(spikes != expected)
         return spikes
 
     def _count(
         self, side: str, inputs: np.ndarray, gains: np.ndarray | None, layers: dict, output: np.ndarray
     ) -> None:
+        spiking = [layer.name for layer in self._model.networks[side].layers if layer.neurons.spiking]
         if layers:
-            layers[[*layers][-1]] = output
+            *_, last = layers
+            layers[last] = output
+            self.spikes += np.count_nonzero(output) * (last in spiking)
         self.activity.add(side, inputs, gains, layers)
-        self.latest |= {f"{side}_{name}": spikes for name, spikes in layers.items() if spikes.dtype == bool}
+        self.latest |= {f"{side}_{name}": layers[name] for name in spiking}

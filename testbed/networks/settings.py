@@ -61,7 +61,10 @@ class Architecture(Task):
     equaliser: Literal["hypernetwork", "classical"] = Field(
         "hypernetwork", description="What undoes the channel; classical unless each neuron has an antenna"
     )
-    graded: bool = Field(False, description="Pulses have amplitudes, for an encoder with graded spikes")
+    spike_bits: int = Field(
+        1, ge=1, le=8, description="Of a spike at the split; with more than 1 it is graded"
+    )
+    graded: bool = Field(False, description="Pulses have amplitudes; it follows from spike_bits")
     hyper_hidden: tuple[LayerSize, ...] = Field((800, 500), min_length=1, description="Hypernetwork layers")
     tx_antennas: int = Field(10, ge=1, le=64, description="Data antennas")
     rx_antennas: int = Field(2, ge=1, le=8, description="Antennas of the main receiver")
@@ -108,6 +111,10 @@ class Architecture(Task):
 
     @model_validator(mode="after")
     def _fits_the_air(self) -> "Architecture":
+        if self.spike_bits > 1:
+            self._default("graded", True)
+            if not self.graded:
+                raise ValueError(f"spikes of {self.spike_bits} spike_bits are graded; remove graded = false")
         needs_classical = self.split != self.tx_antennas or self.graded
         if needs_classical:
             self._default("equaliser", "classical")
@@ -147,7 +154,7 @@ class TrainingSettings(Settings):
     epochs: int = Field(50, ge=1, le=10_000, description="Passes over the training recordings")
     batch_size: int = Field(96, ge=1, le=4_096, description="Recordings per update")
     learning_rate: float = Field(0.6, gt=0, le=10, description="Peak step size, in units of an 8-bit weight")
-    links: tuple[Literal["standalone", "paper"], ...] = Field(
+    links: tuple[Literal["standalone", "ofdm-analog", "ofdm-digital", "paper"], ...] = Field(
         ("standalone", "paper"), min_length=1, description="Batches take turns through these links"
     )
     channels: tuple[str, ...] = Field(

@@ -12,7 +12,6 @@ from testbed.links import Link
 from testbed.networks.activity import Activity
 from testbed.networks.engine import Engine
 from testbed.networks.graph import Network
-from testbed.networks.model import GAIN_UNIT
 from testbed.settings import Settings
 from testbed.thresholds import Thresholds
 
@@ -86,8 +85,7 @@ class Costs:
         ends = np.append(0, np.cumsum(active.sum(axis=2)))
         bounds = ends[self._steps * np.arange(PROBES)[:, None] + np.arange(self._steps + 1)]
         engine, sensed = Engine(model), SpikeTrains(np.nonzero(active)[2].astype(np.uint16), bounds)
-        inputs = np.rint(engine.encode(sensed) * float(model.decoder.input_unit)).astype(np.int16)
-        gains = np.full((PROBES, model.decoder.gain_count), GAIN_UNIT, np.int16)
+        inputs, gains = model.over_a_perfect_link(engine.encode(sensed))
         self._operations = {}  # In a step.
         for side, *traced in (
             ("encoder", active, None, engine.encoder.trace(sensed)),

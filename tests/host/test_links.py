@@ -94,7 +94,7 @@ def test_the_label_links_sensor_pays_for_the_decoder_and_sends_for_less_time():
 
 def test_graded_spikes_take_their_bits_and_binary_ones_refuse_more():
     model = load_model("nmnist")
-    with pytest.raises(InputError, match=r"one bit and not 8. Remove spike_bits"):
+    with pytest.raises(InputError, match=r"spike_bits = 8, and this model's spikes have only 1. Remove it"):
         Link.of(model, LinkSettings(name="ofdm-digital", spike_bits=8))
     shape = model.shape.model_copy(update={"graded": True})
     graded = replace(model, header=model.header.model_copy(update={"architecture": shape}))

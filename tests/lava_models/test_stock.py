@@ -25,7 +25,7 @@ from testbed.settings import LinkSettings
 from testbed.table import WAKE_UPS
 from tests.lava_models.cases import CASES, case
 from tests.links import pipeline_of, setting, transmit
-from tests.random_graphs import random_graph_case
+from tests.random_graphs import graded_case, random_graph_case
 
 pytestmark = pytest.mark.skipif(not lava_installed(), reason="needs Lava")
 
@@ -57,7 +57,16 @@ def test_random_graphs_equal_the_engine(npu, seed):
         probe = Probe(model, other)
         sent, evidence = probe.encode(sensed), probe.decode(inputs, gains)
     assert sent.any() and evidence.any() and probe.mismatches == 0
-    assert evidence.dtype == (bool if model.decoder.spiking else np.float32)
+    assert evidence.dtype == (bool if model.decoder.binary else np.float32)
+
+
+@pytest.mark.parametrize(("npu", "bits"), [("lava", 4), ("lava-stock", 2), ("lava-stock", 8)])
+def test_graded_spikes_equal_the_engines(npu, bits):
+    model, sensed, *_ = graded_case(bits)
+    with local_npu(model, npu) as other:
+        spikes = other.encode(sensed)
+    assert len(np.unique(spikes)) > 3
+    np.testing.assert_array_equal(spikes, Engine(model).encode(sensed), strict=True)
 
 
 def test_a_layer_too_large_to_list_is_named():

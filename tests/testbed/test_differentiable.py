@@ -17,7 +17,7 @@ from testbed.networks.initial import awakened, initial_model
 from testbed.networks.model import load_model
 from testbed.networks.settings import Architecture
 from testbed.settings import ChannelSettings, LinkSettings
-from tests.random_graphs import random_graph_case
+from tests.random_graphs import graded_case, random_graph_case
 from tests.random_models import random_model, spike_trains
 
 torch = pytest.importorskip("torch", reason="needs torch: uv sync --extra train")
@@ -63,6 +63,21 @@ def test_training_computes_the_engines_integers_on_any_graph(seed):
     decoded = decoder(torch.tensor(inputs).float(), torch.tensor(gains).float())
     assert np.array_equal(decoded.detach(), Runner(model.decoder).run(inputs, gains))
     assert replace(model, encoder=encoder.quantised(), decoder=decoder.quantised()).digest() == model.digest()
+
+
+@pytest.mark.parametrize("bits", range(2, 9))
+def test_training_computes_the_engines_graded_spikes(bits):
+    model, sensed, *_ = graded_case(bits, steps=20)
+    spikes = Runner(model.encoder).run(sensed)
+    assert len(np.unique(spikes)) > 2
+    assert np.array_equal(DifferentiableNetwork(model.encoder)(sensed).detach(), spikes)
+
+
+def test_a_graded_spikes_gradient_is_its_slope_and_fades_beyond_its_levels():
+    layer = Layer("out", (1,), Neurons(10, 0, bits=2), [Synapses(INPUT, np.ones((1, 1), np.int8), shift=1)])
+    inputs = torch.tensor([0.0, 10, 25, 30, 60]).view(-1, 1, 1).requires_grad_()
+    DifferentiableNetwork(Network((1,), [layer]))(inputs).sum().backward()
+    assert (30 * inputs.grad).ravel().tolist() == pytest.approx([1 / 4, 1, 1, 1, 1 / 16])
 
 
 @pytest.mark.parametrize("current_decay", [4095, 100])
@@ -115,8 +130,9 @@ def test_gradients_are_those_of_plain_autograd_through_the_steps(spiking):
         lambda: random_model(np.random.default_rng(3)),
         lambda: awake_model(**DEEP, hyper_hidden=[16]),
         lambda: awake_model(**DEEP, split_neurons=37, readout="leaky"),
+        lambda: awake_model(encoder_hidden=40, spike_bits=6),
     ],
-    ids=["shipped", "random", "deep", "classical"],
+    ids=["shipped", "random", "deep", "classical", "graded"],
 )
 def test_training_computes_what_the_link_does(make):
     model, link, frames = make(), LinkSettings(frame_steps=90), np.arange(7)

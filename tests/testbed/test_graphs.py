@@ -10,12 +10,14 @@ from testbed.data.events import SpikeTrains
 from testbed.networks.engine import Engine, Runner
 from testbed.networks.graph import INPUT, Layer, Network, Neurons, Synapses, bias_parts, nearest_bias
 from testbed.networks.model import Header, Model
-from tests.random_graphs import random_graph_case, simulate
+from tests.random_graphs import graded_case, random_graph_case, simulate
 
 
-@pytest.fixture(scope="module", params=range(30))
+@pytest.fixture(scope="module", params=[*range(30), "2 bits", "5 bits", "8 bits"])
 def case(request):
-    return random_graph_case(request.param)
+    return (
+        random_graph_case(request.param) if request.param in range(30) else graded_case(int(request.param[0]))
+    )
 
 
 def test_the_engine_follows_the_arithmetic(case):
@@ -79,6 +81,13 @@ def test_graded_spikes_and_gains_pass_through_convolutions(case):
     np.testing.assert_equal(Runner(network).trace(inputs, gains), simulate(network, inputs, gains))
 
 
+def test_a_graded_spike_counts_the_thresholds_that_were_exceeded_and_resets_the_voltage():
+    layer = Layer("out", (1,), Neurons(10, 0, bits=2), [Synapses(INPUT, ones(1, 1), shift=1)])
+    inputs = np.array([10, 1, 20, 21, -5, 99, 6, 6], np.int16).reshape(1, -1, 1)
+    levels = 3 * Runner(Network((1,), [layer])).run(inputs)
+    assert levels.ravel().tolist() == [0, 1, 1, 2, 0, 3, 0, 1]
+
+
 def test_arrays_of_the_wrong_shape_never_reach_the_kernels():
     model, _, inputs, gains = random_graph_case(3)
     for name, arrays in {"inputs": (inputs[..., 1:], gains), "gains": (inputs, gains[1:])}.items():
@@ -125,6 +134,8 @@ def ones(*shape):
         ({"synapses": [Synapses(INPUT, np.ones((32, 3)))]}, "int8"),
         ({"bias": np.full(3, 4_097, np.int32)}, "nearest_bias"),
         ({"neurons": Neurons(0, 0, spiking=False)}, "does not spike"),
+        ({"neurons": Neurons(0, 0, bits=2)}, "has graded spikes"),
+        ({"neurons": Neurons(5, 0, spiking=False, bits=2)}, "has no bits"),
     ],
 )
 def test_a_layer_that_does_not_fit_is_named(changes, reason):

@@ -13,7 +13,7 @@ from testbed.link.ofdm.symbols import Symbols
 from testbed.link.standalone.packet import Preamble
 from testbed.link.standalone.parts import EnvelopeDetector, PacketModulator, PacketPart, PacketReceiver
 from testbed.link.standalone.synchronisation import Lock
-from testbed.networks.model import GAIN_UNIT, Model
+from testbed.networks.model import Model
 from testbed.protocols import Npu
 
 WALSH = functools.reduce(np.kron, [np.array([[1, 1], [1, -1]])] * 5)  # The code: five bits choose a row.
@@ -77,9 +77,7 @@ class AtTheSensor:
     model: Model
 
     def encode(self, sensed: SpikeTrains) -> np.ndarray:
-        decoder = self.model.decoder
-        inputs = np.rint(self.npu.encode(sensed) * np.float32(decoder.input_unit)).astype(np.int16)
-        return self.npu.decode(inputs, np.full((len(inputs), decoder.gain_count), GAIN_UNIT, np.int16))
+        return self.npu.decode(*self.model.over_a_perfect_link(self.npu.encode(sensed)))
 
     def decode(self, inputs: np.ndarray, gains: np.ndarray) -> np.ndarray:
         return inputs

@@ -22,7 +22,7 @@ BIT = math.sqrt(
     1 / 2
 )  # A bit is ± this: half a pulse's energy, as a neuron takes that spikes every other step.
 SPIKE_POWER = 0.5  # That the receiver expects of a graded spike.
-SPIKE_BITS = 4  # Of a graded spike, unless `spike_bits` is set.
+MODULE_BITS = 4  # Of a torch module's graded spike, which has no levels of its own.
 
 
 @dataclass(frozen=True)
@@ -97,17 +97,23 @@ class Digital:
 class OfdmPart(PacketPart):
     def make_payload(self) -> Payload:
         """A step is as long as the standalone link's, unless its values need a longer one."""
-        link, graded, impulses = self.link, self.model.shape.graded, self.impulses()
-        if not graded and link.spike_bits not in (None, 1):
-            raise InputError(
-                f"This model's spikes are 0 or 1, so they take one bit and not {link.spike_bits}. "
-                "Remove spike_bits from [link]."
-            )
-        digital = link.name == "ofdm-digital"
-        bits = (link.spike_bits or SPIKE_BITS) if digital and graded else 1
+        link, impulses, digital = self.link, self.impulses(), self.link.name == "ofdm-digital"
+        bits = self._bits() if digital else 1
         shape = bits * impulses.neurons, 2 * impulses.beacons, impulses.step_chips, link.prefix_chips
         symbols = Symbols(link.wake_address, *shape)
-        return Digital(symbols, bits) if digital else Analog(symbols, graded)
+        return Digital(symbols, bits) if digital else Analog(symbols, impulses.graded)
+
+    def _bits(self) -> int:
+        """Of a spike on air: the model's own, unless the link is to send fewer."""
+        shape, asked = self.model.shape, self.link.spike_bits
+        if shape.graded and shape.spike_bits == 1:
+            return asked or MODULE_BITS
+        if asked and asked > shape.spike_bits:
+            raise InputError(
+                f"[link] has spike_bits = {asked}, and this model's spikes have only {shape.spike_bits}. Remove it, "
+                "or train a model with spike_bits in [architecture]."
+            )
+        return asked or shape.spike_bits
 
 
 class OfdmModulator(OfdmPart, PacketModulator):
