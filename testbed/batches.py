@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import numpy as np
 
+from testbed.data.dataset import Dataset
 from testbed.kernels import threaded_map
 from testbed.settings import LinkSettings
 
@@ -15,8 +16,9 @@ if TYPE_CHECKING:
 Item = TypeVar("Item")
 
 LARGEST_BATCH = 250
-BATCH_CHIPS = 1_500_000  # Longer frames go in smaller batches, so that memory stays put,
-BATCH_SPIKES = 20_000_000  # and so do those of a busier sensor.
+# So that memory stays put, a batch is smaller where frames are longer, a sensor is busier or classes are many.
+BATCH_CHIPS, BATCH_SPIKES, BATCH_OUTPUTS = 1_500_000, 20_000_000, 50_000
+SURVEY = 8  # Samples that say how busy the data is.
 
 
 class Stream(IntEnum):
@@ -48,11 +50,23 @@ def generator(seed: int, *key: int) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
 
 
-def batch_size(model: "Model", link: LinkSettings) -> int:
+def batch_size(model: "Model", link: LinkSettings, data: Dataset) -> int:
     shape = model.shape
     spikes = link.frame_steps * shape.inputs * (model.header.signal_rate + link.noise_rate)
     chips = (1 + shape.rx_antennas) * link.frame_steps * shape.chips_per_step
-    return max(min(BATCH_CHIPS // chips, int(BATCH_SPIKES / spikes), LARGEST_BATCH), 1)
+    limits = (
+        BATCH_CHIPS // chips,
+        int(BATCH_SPIKES / spikes),
+        BATCH_OUTPUTS // (model.members * shape.classes),
+    )
+    return max(min(*limits, samples_at_once(data), LARGEST_BATCH), 1)
+
+
+def samples_at_once(data: Dataset) -> int:
+    """How many may be read together. The data may be far busier than the model expects."""
+    indices = np.linspace(0, len(data.labels) - 1, SURVEY, dtype=int)
+    events = sum(len(data.read(index[None]).times) for index in indices)
+    return max(SURVEY * BATCH_SPIKES // max(events, 1), 1)
 
 
 def map_batches(

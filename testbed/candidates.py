@@ -77,7 +77,7 @@ class Forecast:
         self._lowered = [own for own in self._goal.promises if own.decide == "lowers"]
         self._marks = {own: self._mark(own) for own in self._lowered if own.samples_needed is None}
         self._others = [own for own in self._goal.promises if own.decide != "lowers"]
-        self._broken, self._rng = functools.cache(self._count_broken), np.random.default_rng(0)
+        self._broken, self._rng = dict[int, int](), np.random.default_rng(0)
 
         decides, broken = self._lowest(simulation, LIKELIEST * TRIALS)
         self._decides = np.median(decides, axis=3).astype(np.int64)
@@ -138,7 +138,7 @@ class Forecast:
         for index in np.argsort(costs, kind="stable").tolist():
             if costs[index] >= least:
                 break
-            if (cost := costs[index] + PENALTY * self._broken(first + index)) < least:
+            if (cost := costs[index] + PENALTY * self._count_broken(first + index)) < least:
                 best, least = index, cost
         return best
 
@@ -185,8 +185,10 @@ class Forecast:
         return cost.reshape(-1, cost.shape[3]).T
 
     def _count_broken(self, index: int) -> int:
-        place = np.unravel_index(index, self._simulation.grid.shape)
-        return sum(not self._looks_kept(promise, place) for promise in self._others)
+        if index not in self._broken:  # functools.cache would tie a cycle, and keep the simulation in memory.
+            place = np.unravel_index(index, self._simulation.grid.shape)
+            self._broken[index] = sum(not self._looks_kept(promise, place) for promise in self._others)
+        return self._broken[index]
 
     def _looks_kept(self, promise: Promise, place: tuple) -> bool:
         simulation, lowest = self._simulation, self._decides[place]

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from testbed.batches import samples_at_once
+from testbed.data.dataset import Dataset
 from testbed.data.events import Events
 from testbed.errors import InputError
 from testbed.link.background import Recorded
@@ -39,6 +41,11 @@ ROLES: dict[str, type[Part]] = {
 STAGES = ("trigger", "modulator"), ("wake_up", "demodulator"), ("stop_rule", "score")
 FIT_SAMPLES = 1_000  # Of the twin's, that parts learn from.
 MAX_SETTINGS, MAX_DECIDES = 20_000, 255
+
+
+def fit_examples(data: Dataset, indices: np.ndarray) -> Events:
+    """What `Link.fit` learns from: the first of these samples, and fewer of a busy sensor."""
+    return data.read(indices[: min(FIT_SAMPLES, samples_at_once(data))])
 
 
 def _impulse_radio(settings: LinkSettings) -> tuple[Part, ...]:

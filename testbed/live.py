@@ -28,7 +28,7 @@ def send_live(
         rng = generator(seed, Stream.EVALUATION, number)
         return pipeline.live(data, indices, planned.rows(batch), thresholds, path, rng)
 
-    size = batch_size(pipeline.link.model, pipeline.link.settings)
+    size = batch_size(pipeline.link.model, pipeline.link.settings, data)
     return Table.join(map_batches(send, np.arange(len(planned)), size, track, "On air")).at(
         thresholds["decide"]
     )

@@ -58,20 +58,36 @@ class Transmission:
 
 @dataclass(frozen=True)
 class Reception:
-    """What a capture gives at every setting of a grid. Settings that find the same pilots share one decoding.
+    """What a capture gives at every setting of a grid.
+
+    Settings that find the same pilots share one decoding. Those that also stop at the same step share one reading.
 
     acquired: each field is [receiver setting, frame].
     decodings: int64 [receiver setting, frame], which decoding each receiver ended with.
-    scores: float64 [decision setting, decoding, class].
-    listening: [decision setting, decoding], steps from the first pilot until the receiver switched off.
-    disagreement: float32, shaped as that, among the members of an ensemble.
+    readings: int64 [decision setting, decoding], which reading each decision took of it.
+    listening: [reading], steps from the first pilot until the receiver switched off.
+    scores: float64 [reading, class].
+    disagreement: float32 [reading], among the members of an ensemble.
     """
 
     acquired: Acquired
     decodings: np.ndarray
-    scores: np.ndarray
+    readings: np.ndarray
     listening: np.ndarray
+    scores: np.ndarray
     disagreement: np.ndarray | None = None
+
+
+class _Counts(NamedTuple):
+    """Equation (19), once for each distinct step at which some setting stops a decoding.
+
+    readings: int64 [setting, decoding]. decodings, steps: int64 [reading]. counts: float32 [reading, output neuron].
+    """
+
+    readings: np.ndarray
+    decodings: np.ndarray
+    steps: np.ndarray
+    counts: np.ndarray
 
 
 class Pipeline:
@@ -139,22 +155,20 @@ class Pipeline:
         acquired.found[:, capture.lost] = NOT_FOUND
         acquired.idle[:, capture.lost] = self.link.settings.frame_steps
 
-        decodings, scores, listening = np.empty_like(acquired.found), list[np.ndarray](), []
-        model, apart = self.link.model, []
+        decodings, readings, measured = np.empty_like(acquired.found), list[np.ndarray](), list[tuple]()
         for own, members in _by_own_thresholds(demodulator, grid.receiver):
             frames, found, places = _distinct(acquired.found[members])
-            decodings[members] = places + sum(earlier.shape[1] for earlier in scores)
-            counts, steps = self._count(chips, frames, found, own, grid.decision)
-            heard = found != NOT_FOUND
-            scores.append(self._score(counts, steps, grid.decision))
-            scores[-1][:, capture.lost[frames] | ~(heard | self.link.settings.answers_asleep)] = np.nan
-            listening.append(steps + heard * demodulator.pilot_steps())
-            if model.members > 1:
-                by_member = counts.reshape(*steps.shape, model.members, -1)
-                apart.append(np.array([disagreement(each) for each in by_member], np.float32))
-        return Reception(
-            acquired, decodings, *(np.concatenate(own, 1) for own in (scores, listening, apart) if own)
-        )
+            decodings[members] = places + sum(earlier.shape[1] for earlier in readings)
+            counted = self._count(chips, frames, found, own, grid.decision)
+            readings.append(counted.readings.copy())
+            heard, lost = (found != NOT_FOUND)[counted.decodings], capture.lost[frames[counted.decodings]]
+            for levels, decisions in _by_own_thresholds(self.link.score, grid.decision):
+                readings[-1][decisions] += sum(len(earlier[0]) for earlier in measured)
+                scores = self._score(counted, levels)
+                scores[lost | ~(heard | self.link.settings.answers_asleep)] = np.nan
+                listening = counted.steps + heard * demodulator.pilot_steps()
+                measured.append((listening, scores, *self._disagreement(counted.counts)))
+        return Reception(acquired, decodings, np.hstack(readings), *_joined(measured))
 
     def decode(self, chips: np.ndarray, tuned: Any, steps: int, own: dict[str, float]) -> np.ndarray:
         """The decoder's output [frame, step, class], for up to `steps` of data after the pilots."""
@@ -164,8 +178,9 @@ class Pipeline:
         self, chips: np.ndarray, frames: np.ndarray, found: np.ndarray, setting: Thresholds
     ) -> tuple[np.ndarray, np.ndarray]:
         """Scores [frame, class] of the data after pilots at `found` in `frames`, and the steps that each took."""
-        counts, steps = self._count(chips, frames, found, self.link.demodulator.own(setting), [setting])
-        return self._score(counts, steps, [setting])[0], steps[0]
+        counted = self._count(chips, frames, found, self.link.demodulator.own(setting), [setting])
+        (readings,) = counted.readings
+        return self._score(counted, self.link.score.own(setting))[readings], counted.steps[readings]
 
     def replay(self, sent: Transmission, rows: Table, settings: Sequence[Thresholds]) -> list[Table]:
         """What a live receiver would have made of `sent` with each setting.
@@ -200,13 +215,15 @@ class Pipeline:
         found: np.ndarray,
         own: dict[str, float],
         decision: Sequence[Thresholds],
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Equation (19) for each setting: float32 [setting, frame, output neuron], and the steps that it took."""
+    ) -> _Counts:
         model, demodulator, rule = self.link.model, self.link.demodulator, self.link.stop_rule
-        counts = np.zeros((len(decision), len(frames), model.members * model.shape.classes), np.float32)
-        steps, going = np.zeros(counts.shape[:2], np.int64), np.flatnonzero(found != NOT_FOUND)
+        going, unheard = np.flatnonzero(found != NOT_FOUND), np.flatnonzero(found == NOT_FOUND)
+        readings = np.empty((len(decision), len(frames)), np.int64)
+        readings[:, unheard] = np.arange(len(unheard))
+        nothing = np.zeros((len(unheard), model.members * model.shape.classes), np.float32)
+        taken = [(unheard, np.zeros_like(unheard), nothing)]
         if not len(going):
-            return counts, steps
+            return _Counts(readings, *taken[0])
         packets = np.array([[setting.get(PACKET, math.inf)] for setting in decision])
         lengths = np.minimum(demodulator.data_steps(found[going]), packets).astype(np.int64)
         tuned = demodulator.tune(chips, frames[going], found[going], **own)
@@ -220,18 +237,28 @@ class Pipeline:
             fired = np.empty_like(lengths)
             for _, members in rules:
                 fired[members] = _first(rule.alarms(trace, decision[members[0]]), len(going), limit)
-            steps[:, going] = used = np.minimum(fired + 1, np.minimum(lengths, spikes.shape[1]))
-            counts[:, going] = sum_steps(spikes, used)
-            if not (undecided := ((fired == limit) & (lengths > limit)).any(axis=0)).any():
+            used = np.minimum(fired + 1, np.minimum(lengths, spikes.shape[1]))
+            undecided = ((fired == limit) & (lengths > limit)).any(axis=0) & (limit < last)
+            done = np.flatnonzero(~undecided)
+            columns, steps, places = _distinct(used[:, done])
+            readings[:, going[done]] = places + sum(len(earlier[0]) for earlier in taken)
+            taken.append((going[done[columns]], steps, sum_steps(spikes, done[columns], steps)))
+            if not undecided.any():
                 break
             going, lengths, tuned = going[undecided], lengths[:, undecided], tuned.only(undecided)
-        return counts, steps
+        return _Counts(readings, *_joined(taken))
 
-    def _score(self, counts: np.ndarray, steps: np.ndarray, decision: Sequence[Thresholds]) -> np.ndarray:
-        score, scores = self.link.score, np.empty((*steps.shape, self.link.model.shape.classes))
-        for row, setting in enumerate(decision):
-            scores[row] = score.scores(score.given(counts[row]), steps[row], **score.own(setting))
+    def _score(self, counted: _Counts, own: dict[str, float]) -> np.ndarray:
+        score = self.link.score
+        scores = np.empty((len(counted.steps), self.link.model.shape.classes))
+        scores[:] = score.scores(score.given(counted.counts), counted.steps, **own)
         return scores
+
+    def _disagreement(self, counts: np.ndarray) -> tuple[np.ndarray, ...]:
+        """One column for an ensemble, and none for a single decoder."""
+        if (model := self.link.model).members == 1:
+            return ()
+        return (disagreement(counts.reshape(-1, model.members, model.shape.classes)).astype(np.float32),)
 
 
 def tabulate(
@@ -240,11 +267,11 @@ def tabulate(
     """`rows` with the measured columns of `setting`, which lies at `place` on the grid that was received."""
     frames, receiver, decision = sent.frames[place[0]], place[1], place[2]
     acquired = Acquired(*(field[receiver, frames] for field in heard.acquired))
-    starts, decodings = sent.starts[frames], heard.decodings[receiver, frames]
-    listening, found = heard.listening[decision, decodings], acquired.found != NOT_FOUND
+    starts, readings = sent.starts[frames], heard.readings[decision, heard.decodings[receiver, frames]]
+    listening, found = heard.listening[readings], acquired.found != NOT_FOUND
     answered = link.modulator.answered(starts, acquired.found + listening, setting)
     measured = {
-        "scores": heard.scores[decision, decodings],
+        "scores": heard.scores[readings],
         "energy": np.minimum(acquired.idle + listening, link.settings.frame_steps),
         "latency": np.where(found, answered - sent.onsets, np.nan),
         "heard": found,
@@ -252,8 +279,13 @@ def tabulate(
         "wake_ups": link.modulator.judge(starts, acquired),
     }
     if heard.disagreement is not None:
-        measured["disagreement"] = heard.disagreement[decision, decodings]
+        measured["disagreement"] = heard.disagreement[readings]
     return Table(rows.columns | measured, setting["decide"])
+
+
+def _joined(parts: Sequence[tuple[np.ndarray, ...]]) -> list[np.ndarray]:
+    """Each field of all `parts`, end to end."""
+    return [np.concatenate(field) if len(field) > 1 else field[0] for field in zip(*parts, strict=True)]
 
 
 def _first(alarms: np.ndarray | None, frames: int, never: int) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 
 from testbed.batches import Stream, Track, batch_size, generator, map_batches, untracked
 from testbed.data.dataset import Dataset
-from testbed.kernels import kernel, threaded_map
+from testbed.kernels import inner_kernel, threaded_map
 from testbed.link.sensing import Scene
 from testbed.link.signals import Capture
 from testbed.links import Link
@@ -73,24 +73,28 @@ class Simulation:
     @cached_property
     def needed(self) -> np.ndarray:
         """uint8 [sensor, receiver, decision setting, row]: the first λd whose answer holds the true class."""
-        return _needed(self.sent.frames, self.heard.decodings, self.heard.scores, self.rows["label"])
+        heard, needed = self.heard, np.empty((*self.grid.shape, len(self.rows)), np.uint8)
+        _needed(self.sent.frames, heard.decodings, heard.readings, heard.scores, self.rows["label"], needed)
+        return needed
 
     @cached_property
     def estimates(self) -> Estimates:
-        heard, nominal, silent = self.heard, self.rows["nominal"], self.rows["silent"]
-        count, frames = np.count_nonzero(nominal), self.sent.frames
+        heard, nominal = self.heard, np.flatnonzero(self.rows["nominal"])
+        shape, places = self.grid.shape, (self.sent.frames, heard.decodings, heard.readings)
 
         def energy(rows: np.ndarray) -> np.ndarray:
-            total = _energy(frames.compress(rows, 1), heard.decodings, heard.acquired.idle, heard.listening)
-            return total[..., None] / max(np.count_nonzero(rows), 1)
+            total, steps = (
+                np.zeros(shape),
+                (own.astype(float) for own in (heard.acquired.idle, heard.listening)),
+            )
+            _add_energy(*places, rows, *steps, total)
+            return total[..., None] / max(len(rows), 1)
 
-        arrays = frames.compress(nominal, 1), heard.decodings, heard.scores, self.rows["label"][nominal]
-        covered, members = (
-            np.cumsum(own, axis=-1)[..., :-1] for own in _tally(*arrays, len(self.grid.decide))
-        )
-        return Estimates(
-            self.grid, (count - covered) / count, energy(nominal), members / count, energy(silent)
-        )
+        counts = np.zeros((2, *shape, len(self.grid.decide) + 1), np.int64)
+        _tally(*places, nominal, self.needed, *_histograms(heard.scores), counts)
+        covered, members = np.cumsum(counts, axis=-1)[..., :-1]
+        loss, wasted = (len(nominal) - covered) / len(nominal), energy(np.flatnonzero(self.rows["silent"]))
+        return Estimates(self.grid, loss, energy(nominal), members / len(nominal), wasted)
 
 
 @dataclass(frozen=True)
@@ -113,7 +117,7 @@ class Twin:
 
     def simulate(self, grid: Grid, track: Track = untracked) -> Simulation:
         """Candidates share all that they can: a sample is encoded and sent once for each distinct start,
-        decoded once for each distinct place of the pilots, and scored once for all λd."""
+        decoded once for each distinct place of the pilots, and scored once for each distinct stop and all λd."""
         pipeline = Pipeline(self.link, native_npu(self.link.model), self.scene)
         channel = self.link.channel(self.channel)
         path = RadioPath(channel.only(self.links) if self.links else channel)
@@ -124,15 +128,15 @@ class Twin:
             sent = pipeline.transmit(self.data, self.indices, rows.rows(batch), grid.sensor, path, rng)
             return _received(pipeline, sent, grid)
 
-        size = batch_size(self.link.model, self.link.settings)
+        size = batch_size(self.link.model, self.link.settings, self.data)
         batches = map_batches(run, np.arange(len(rows)), size, track, f"Twin at {self.channel.snr_db:g} dB")
-        return Simulation(self.link, grid, rows, *_joined(*zip(*batches, strict=True)))
+        return Simulation(self.link, grid, rows, *_joined(batches))
 
 
 def replayed(pipeline: Pipeline, grid: Grid, rows: Table, batches: Iterable[Transmission]) -> Simulation:
     """The same table from captures of `rows` that were made on air. `grid` has one setting of the sensor."""
     received = threaded_map(lambda sent: _received(pipeline, sent, grid), batches)
-    return Simulation(pipeline.link, grid, rows, *_joined(*zip(*received, strict=True)))
+    return Simulation(pipeline.link, grid, rows, *_joined(received))
 
 
 def _received(pipeline: Pipeline, sent: Transmission, grid: Grid) -> tuple[Transmission, Reception]:
@@ -143,13 +147,16 @@ def _received(pipeline: Pipeline, sent: Transmission, grid: Grid) -> tuple[Trans
     return kept, replace(heard, scores=entries)
 
 
-def _joined(sent: Sequence[Transmission], heard: Sequence[Reception]) -> tuple[Transmission, Reception]:
-    """Batches as one, with their frames and decodings numbered through."""
+def _joined(batches: Iterable[tuple[Transmission, Reception]]) -> tuple[Transmission, Reception]:
+    """Batches as one, with their frames, decodings and readings numbered through."""
+    sent, heard, entries = list[Transmission](), list[Reception](), bytearray()
+    for own, received in batches:
+        entries += received.scores.tobytes()  # With many classes, there is no room to hold them twice.
+        sent.append(own)
+        heard.append(replace(received, scores=received.scores[:0].copy()))
 
     def renumbered(numbers: list[np.ndarray], counts: list[int]) -> np.ndarray:
-        return np.concatenate(
-            [own + first for own, first in zip(numbers, np.cumsum([0, *counts]), strict=False)], 1
-        )
+        return np.hstack([own + first for own, first in zip(numbers, np.cumsum([0, *counts]), strict=False)])
 
     return Transmission(
         Capture(np.zeros(0), np.concatenate([own.capture.lost for own in sent])),
@@ -158,42 +165,82 @@ def _joined(sent: Sequence[Transmission], heard: Sequence[Reception]) -> tuple[T
         np.concatenate([own.onsets for own in sent]),
     ), Reception(
         Acquired(*(np.concatenate(field, 1) for field in zip(*(own.acquired for own in heard), strict=True))),
-        renumbered([own.decodings for own in heard], [own.scores.shape[1] for own in heard]),
-        np.concatenate([own.scores for own in heard], 1),
-        np.concatenate([own.listening for own in heard], 1),
+        renumbered([own.decodings for own in heard], [own.readings.shape[1] for own in heard]),
+        renumbered([own.readings for own in heard], [len(own.listening) for own in heard]),
+        np.concatenate([own.listening for own in heard]),
+        np.frombuffer(entries, np.uint8).reshape(-1, heard[0].scores.shape[1]),
         None if heard[0].disagreement is None else np.hstack([own.disagreement for own in heard]),  # type: ignore[misc]
     )
 
 
-@kernel
-def _needed(frames: np.ndarray, decodings: np.ndarray, entries: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    needed = np.empty((len(frames), len(decodings), len(entries), len(labels)), np.uint8)
+def _histograms(entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each reading's distinct `entries` with their counts, uint16 [pair, 2], and the bounds of each one's pairs."""
+    pairs = np.empty(
+        (len(entries) * min(entries.shape[1], 256), 2), np.uint16
+    )  # Untouched pages cost no memory.
+    bounds = np.zeros(len(entries) + 1, np.int64)
+    _count_entries(entries, np.zeros(256, np.uint16), pairs, bounds)
+    return pairs, bounds
+
+
+@inner_kernel
+def _count_entries(entries: np.ndarray, seen: np.ndarray, pairs: np.ndarray, bounds: np.ndarray) -> None:
+    size = 0
+    for reading in range(len(entries)):
+        for entry in entries[reading]:
+            if not seen[entry]:
+                pairs[size, 0], size = entry, size + 1
+            seen[entry] += 1
+        for pair in range(bounds[reading], size):
+            pairs[pair, 1], seen[pairs[pair, 0]] = seen[pairs[pair, 0]], 0
+        bounds[reading + 1] = size
+
+
+@inner_kernel
+def _needed(
+    frames: np.ndarray,
+    decodings: np.ndarray,
+    readings: np.ndarray,
+    entries: np.ndarray,
+    labels: np.ndarray,
+    needed: np.ndarray,
+) -> None:
     for s, w, e in np.ndindex(needed.shape[:3]):
         for row, frame in enumerate(frames[s]):
-            needed[s, w, e, row] = entries[e, decodings[w, frame], labels[row]]
-    return needed
+            needed[s, w, e, row] = entries[readings[e, decodings[w, frame]], labels[row]]
 
 
-@kernel
-def _energy(frames: np.ndarray, decodings: np.ndarray, idle: np.ndarray, listening: np.ndarray) -> np.ndarray:
-    total = np.zeros((len(frames), len(decodings), len(listening)))
+@inner_kernel
+def _add_energy(
+    frames: np.ndarray,
+    decodings: np.ndarray,
+    readings: np.ndarray,
+    rows: np.ndarray,
+    idle: np.ndarray,
+    listening: np.ndarray,
+    total: np.ndarray,
+) -> None:
     for s, w, e in np.ndindex(total.shape):
-        for frame in frames[s]:
-            total[s, w, e] += idle[w, frame] + listening[e, decodings[w, frame]]
-    return total
+        for row in rows:
+            frame = frames[s, row]
+            total[s, w, e] += idle[w, frame] + listening[readings[e, decodings[w, frame]]]
 
 
-@kernel
+@inner_kernel
 def _tally(
-    frames: np.ndarray, decodings: np.ndarray, entries: np.ndarray, labels: np.ndarray, decides: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Count true classes, and all classes, by their `entries`."""
-    shape = len(frames), len(decodings), len(entries)
-    covered, members = np.zeros((*shape, decides + 1), np.int64), np.zeros((*shape, decides + 1), np.int64)
-    for s, w, e in np.ndindex(shape):
-        for row, frame in enumerate(frames[s]):
-            own = entries[e, decodings[w, frame]]
-            covered[s, w, e, own[labels[row]]] += 1
-            for entry in own:
-                members[s, w, e, entry] += 1
-    return covered, members
+    frames: np.ndarray,
+    decodings: np.ndarray,
+    readings: np.ndarray,
+    rows: np.ndarray,
+    needed: np.ndarray,
+    pairs: np.ndarray,
+    bounds: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    """Count by their entries: true classes in `counts[0]`, and all classes in `counts[1]`."""
+    for s, w, e in np.ndindex(needed.shape[:3]):
+        for row in rows:
+            reading = readings[e, decodings[w, frames[s, row]]]
+            counts[0, s, w, e, needed[s, w, e, row]] += 1
+            for pair in range(bounds[reading], bounds[reading + 1]):
+                counts[1, s, w, e, pairs[pair, 0]] += pairs[pair, 1]

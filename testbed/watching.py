@@ -38,7 +38,7 @@ def stream_frames(
     assumes, and their risk the pool's own. Recordings are drawn evenly, however many clips they have,
     since that is the risk which was certified.
     """
-    size = batch_size(pipeline.link.model, pipeline.link.settings)
+    size = batch_size(pipeline.link.model, pipeline.link.settings, data)
     _, recordings, clips = np.unique(pool.hashes[:, BLOCK], return_inverse=True, return_counts=True)
     chances = None if clips.max() == 1 else 1 / (len(clips) * clips[recordings])
 

@@ -67,7 +67,7 @@ def make_plan(
         blocks=len(np.unique(pool.hashes[inputs.on_air[known[inputs.on_air]], BLOCK])),
         people=inputs.people,
         in_bursts=inputs.in_bursts,
-        batch_size=inputs.batch_size or batch_size(model, config.link),
+        batch_size=inputs.batch_size or batch_size(model, config.link, inputs.data),
         thresholds=[
             Declared(name=own.name, symbol=own.symbol, meaning=own.meaning) for own in link.thresholds()
         ],

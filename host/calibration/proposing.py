@@ -15,7 +15,7 @@ from testbed.belief import Belief, believe
 from testbed.calibration.procedures import Replay
 from testbed.candidates import Forecast, Shortlist, paper_candidates
 from testbed.data.dataset import OUTLIER
-from testbed.links import FIT_SAMPLES, Link
+from testbed.links import Link, fit_examples
 from testbed.thresholds import Thresholds
 from testbed.twin import Estimates
 
@@ -53,8 +53,8 @@ def propose(
     """Where given, the `sensor`'s setting is not chosen, and what is `kept` is not fitted."""
     rows, for_twin = inputs.rows, inputs.pool.indices[inputs.twin]
     scene = share(inputs.scene, TWIN)
-    examples = inputs.data.read(for_twin[inputs.data.labels[for_twin] != OUTLIER][:FIT_SAMPLES])
-    fitted = inputs.link.fit(examples, scene.recorded) | dict(kept or {})
+    known = for_twin[inputs.data.labels[for_twin] != OUTLIER]
+    fitted = inputs.link.fit(fit_examples(inputs.data, known), scene.recorded) | dict(kept or {})
     link = inputs.link.with_fitted(fitted)
     inputs.check_own_parts(config, link)
     sensor = sensor or inputs.earlier.sensor(link)

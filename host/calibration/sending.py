@@ -62,6 +62,9 @@ class Sender:
             self._open()
         pipeline = self._bench.pipeline if self._bench else self._offline_pipeline
 
+        # With many classes, there is no room to hold the scores twice.
+        scores = np.empty((len(settings), len(self.rounds.rows), self._link.model.shape.classes))
+
         def work(batch: int, rows: np.ndarray) -> tuple[list[Table], Arrays]:
             if self._bench and not self._run.has(self.rounds.batch_name(number, batch)):
                 arrays = self._send(self._bench, number, batch, self.rounds.rows.rows(rows), settings)
@@ -71,6 +74,8 @@ class Sender:
                 tables = [self.rounds.table(arrays, rows)]
             else:
                 tables = pipeline.replay(stored_capture(arrays), self.rounds.rows.rows(rows), settings)
+            for own, table in zip(scores, tables, strict=True):
+                own[rows] = table.columns.pop("scores")
             return tables, {name: array for name, array in arrays.items() if name not in ("chips", "scores")}
 
         title = ("Stored" if stored else "On air") + f", candidate {number + 1}" * (
@@ -82,7 +87,10 @@ class Sender:
         )
         example = stored_example(format1.example(batches[0], self._link.model, self._config.link.noise_rate))
         return Round(
-            list(map(Table.join, zip(*tables, strict=True))),
+            [
+                Table(Table.join(parts).columns | {"scores": own})
+                for own, *parts in zip(scores, *tables, strict=True)
+            ],
             [follow(pipeline, example, setting) for setting in settings if example],
             example,
             np.concatenate([batch["lost"] for batch in batches]),

@@ -19,7 +19,7 @@ from testbed.batches import Stream, Track, batch_size, generator, untracked
 from testbed.data.dataset import BLOCK
 from testbed.data.selection import unseen
 from testbed.errors import InputError
-from testbed.links import FIT_SAMPLES
+from testbed.links import fit_examples
 from testbed.networks.loihi_fit import LoihiFit, loihi_fit
 from testbed.networks.model import load_model
 from testbed.networks.probe import Probe
@@ -89,14 +89,14 @@ def dry_run(
     order = generator(request.seed, Stream.EVALUATION).permutation(len(pool.indices))
     chosen = order[: samples and request.samples]
     indices, recordings = pool.indices[chosen], pool.hashes[chosen, BLOCK]
-    link = link.with_fitted(link.fit(data.read(indices[:FIT_SAMPLES])))
+    link = link.with_fitted(link.fit(fit_examples(data, indices)))
     rows = schedule(data.labels[indices], recordings)
 
     def send(probe: Probe, number: int, batch: np.ndarray) -> Table:
         rng = generator(request.seed, Stream.EVALUATION, number)
         return Pipeline(link, probe).live(data, indices, rows.rows(batch), link.always_on(), path, rng)
 
-    size = min(BATCH, batch_size(model, request.link))
+    size = min(BATCH, batch_size(model, request.link, data))
     batches = np.split(np.arange(len(rows)), range(size, len(indices), size))
     with placed_npu(request.npu, model, request.loihi, request.nodes) as (npu, name):
         probe, tables = Probe(model, npu), []

@@ -1,9 +1,9 @@
 """A folder of records and arrays. Its files are written whole, by one command at a time."""
 
 import hashlib
-import io
 import itertools
 import json
+import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from host.files import take_lock, write_whole
+from host.files import take_lock, whole_file, write_whole
 from host.runs.records import FORMAT, Record
 from testbed.archives import DAMAGE, open_archive
 from testbed.errors import InputError
@@ -83,14 +83,16 @@ class RecordFolder:
             )
 
     def write_arrays(self, name: str, **arrays: Any) -> None:
-        archive = io.BytesIO()  # NumPy does not clean up after a write that fails.
-        np.savez(archive, **arrays)
-        write_whole(self.path / name, archive.getvalue())
+        # np.savez does not clean up after a write that fails.
+        with whole_file(self.path / name) as file, zipfile.ZipFile(file, "w") as archive:
+            for key, array in arrays.items():
+                with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+                    np.lib.format.write_array(member, np.asarray(array))
 
     def read_arrays(self, name: str) -> dict[str, np.ndarray]:
         """Every array of a file, each checked against its CRC."""
-        with self._reading(name) as path:
-            return dict(open_archive(path.read_bytes(), MAX_ARRAY_BYTES))
+        with self._reading(name) as path, path.open("rb") as file:
+            return dict(open_archive(file, MAX_ARRAY_BYTES))
 
     def digest(self, name: str) -> str:
         """A hash of a file. A JSON file's ignores its layout, which version control may change."""

@@ -48,7 +48,7 @@ class Population:
                 drawn.append(pipeline.replay(sent, own, distinct))
             return (firsts + batch).ravel(), list(map(Table.join, zip(*drawn, strict=True)))
 
-        size = batch_size(link.model, link.settings)
+        size = batch_size(link.model, link.settings, data)
         for places, tables in map_batches(send, np.arange(len(rows)), size, track, description):
             for whole, table in zip(self._tables.values(), tables, strict=True):
                 for name in table.columns.keys() - planned.keys():

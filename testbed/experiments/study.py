@@ -13,7 +13,7 @@ from testbed.data.dataset import Dataset
 from testbed.experiments.population import Population, Repeat
 from testbed.experiments.schemes import top_two
 from testbed.kernels import threaded_map
-from testbed.links import FIT_SAMPLES, Link
+from testbed.links import Link, fit_examples
 from testbed.networks.model import Model
 from testbed.networks.native import native_npu
 from testbed.path import RadioPath
@@ -98,7 +98,7 @@ class Study:
 
     def link(self, settings: LinkSettings) -> Link:
         link = Link.of(self.model, settings)
-        return link.with_fitted(link.fit(self.data.read(self.for_twin[:FIT_SAMPLES])))
+        return link.with_fitted(link.fit(fit_examples(self.data, self.for_twin)))
 
     def twin(self, link: Link, channel: ChannelSettings) -> Twin:
         return Twin(link, channel, self.data, self.for_twin, self.seed)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from testbed.kernels import kernel
+from testbed.kernels import inner_kernel, kernel
 from testbed.parts import Score, StopRule
 from testbed.thresholds import Threshold
 
@@ -48,26 +48,27 @@ def log_loss(counts: np.ndarray) -> np.ndarray:
     return scores
 
 
-def sum_steps(spikes: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """Equation (19): float32 [setting, frame, class], `spikes` [frame, step, class] over `steps` [setting, frame]."""
-    return _sum_steps(np.ascontiguousarray(spikes), steps, np.argsort(steps, axis=0))
+def sum_steps(spikes: np.ndarray, frames: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Equation (19): float32 [reading, class], from `spikes` [frame, step, class].
 
-
-@kernel
-def _sum_steps(spikes: np.ndarray, steps: np.ndarray, order: np.ndarray) -> np.ndarray:
-    frames, _, classes = spikes.shape
-    counts, running = np.empty((len(steps), frames, classes), np.float32), np.empty(classes, np.float32)
-    for frame in range(frames):
-        running[:] = 0
-        step = 0
-        for setting in order[:, frame]:
-            while step < steps[setting, frame]:
-                for label in range(classes):
-                    running[label] += spikes[frame, step, label]
-                step += 1
-            for label in range(classes):
-                counts[setting, frame, label] = running[label]
+    A reading adds up the first `steps` of one of the `frames`. Both are [reading], sorted by frame and then by steps.
+    """
+    counts = np.zeros((len(frames), spikes.shape[2]), np.float32)
+    _sum_steps(np.ascontiguousarray(spikes), frames, steps, counts)
     return counts
+
+
+@inner_kernel
+def _sum_steps(spikes: np.ndarray, frames: np.ndarray, steps: np.ndarray, counts: np.ndarray) -> None:
+    for reading in range(len(frames)):
+        frame, first = frames[reading], 0
+        if reading and frame == frames[reading - 1]:
+            first = steps[reading - 1]
+            for label in range(counts.shape[1]):
+                counts[reading, label] = counts[reading - 1, label]
+        for step in range(first, steps[reading]):
+            for label in range(counts.shape[1]):
+                counts[reading, label] += spikes[frame, step, label]
 
 
 @kernel

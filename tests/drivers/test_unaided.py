@@ -68,10 +68,8 @@ def test_the_answers_are_the_same_with_the_markers_blanked(pipeline):
     heard = recover(samples, layout, 1)
     capture = Capture(pipeline.link.demodulator.digitise(heard.lanes), heard.lost)
     received = pipeline.receive(capture, pipeline.link.grid_of([SETTING]))
-    on_the_bench, energy = (
-        received.scores[0, received.decodings[0]],
-        received.listening[0, received.decodings[0]],
-    )
+    readings = received.readings[0, received.decodings[0]]
+    on_the_bench, energy = (received.scores[readings], received.listening[readings])
     assert not np.isnan(on_the_bench).any() and len(np.unique(on_the_bench.argmin(axis=1))) > 4
 
     for first, _ in heard.spans[:, 0]:

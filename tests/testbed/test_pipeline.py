@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 from scipy.special import log_softmax
 
-from testbed.batches import Stream, generator
+from testbed.batches import Stream, batch_size, generator
 from testbed.data.digits import Digits
+from testbed.data.events import Events
 from testbed.link.gating import gate
 from testbed.link.pilots import pilot_trace
 from testbed.link.wake_up import wake_trace
+from testbed.links import fit_examples
 from testbed.live import send_live
 from testbed.networks.engine import Engine
 from testbed.networks.hypernetwork import Hypernetwork
@@ -102,6 +104,30 @@ def test_the_twins_tables_are_the_pipelines():
         assert simulation.estimates.means(place) == table.means()
         twins = simulation.table(place, rows["signal"])
         assert all(np.array_equal(twins[name], table[name], True) for name in ("sets", "energy", "latency"))
+
+
+def test_settings_that_stop_together_share_a_reading_and_get_what_they_would_alone():
+    pipeline = pipeline_of(MODEL, LinkSettings(name="ideal"))
+    settings = [setting(4, 0.4) | {"stop": stop} for stop in (1, 2, 15, 100, np.inf)]
+    sent, rows = transmit(pipeline, DIGITS, np.arange(40), settings, np.random.default_rng(0))
+    readings = pipeline.receive(sent.capture, pipeline.link.grid_of(settings)).readings
+    assert (readings[3] == readings[4]).all() and (readings[0] != readings[4]).any()
+    for own, shared in zip(settings, pipeline.replay(sent, rows, settings), strict=True):
+        (alone,) = pipeline.replay(sent, rows, [own])
+        assert all(np.array_equal(alone[name], shared[name], True) for name in ("scores", "energy"))
+
+
+def test_batches_are_smaller_for_many_classes_and_for_data_that_is_busier_than_the_model_expects():
+    class Busy:
+        labels = np.zeros(1_000, int)
+
+        def read(self, indices):
+            return Events.of([(np.zeros(400_000), np.zeros(400_000))] * len(indices))
+
+    assert batch_size(MODEL, PAPER, DIGITS) == 250
+    assert batch_size(MODEL, PAPER, Busy()) == len(fit_examples(Busy(), np.arange(1_000))) == 50
+    many = random_model(np.random.default_rng(0), SMALL.model_copy(update={"classes": 1_000}))
+    assert batch_size(many, PAPER, DIGITS) == 50
 
 
 def top_1(data, channel):
