@@ -1,20 +1,24 @@
 """Moving shapes that are of no class, as an event camera would see them. Training takes them as outliers."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from testbed.data.camera import DRAWS, eased_path, watch
 from testbed.data.digits import CORNERS, SIDE
 from testbed.data.events import Events
 
 # How far inside a random shape each of the complex `points` lies. It is about as large as the unit circle.
 Kind = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 
-RADII = 0.2, 0.42  # In shares of the sensor's shorter side.
+RADII = 0.2, 0.4  # In shares of the sensor's shorter side.
 HALF_WIDTHS = 0.07, 0.2  # Of a line, in radii.
-DENSITIES = 0.5, 2.2  # A shape's events over a typical recording's.
-WANDER = 0.12  # Of a random path, in shares of that side.
-BLUR = 0.7  # The most, in pixels.
+SWEPT = 0.72  # The ink that a typical recording moves, over the square of that side. It is N-MNIST's.
+CONTRASTS = 0.5, 1.4  # A shape's over that recording's.
+WANDER = 0.1  # Of a random path, in shares of that side.
+SLICES = 3, 11  # Of each move. With few, times are as coarse as those of a slow sensor.
+SOFTNESS = 1, 2.2  # The width of an edge, in pixels.
 
 
 def polygon(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -49,7 +53,32 @@ def stripes(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return np.minimum(np.cos(pace * points.real + rng.uniform(0, 2 * np.pi)) / pace, 1 - abs(points))
 
 
-KINDS: tuple[Kind, ...] = polygon, blobs, strokes, strokes, dots, stripes
+def scribble(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """One smooth line, with few bends or many. Now and then it is a digit by chance, which does little harm."""
+    paces = np.array([-3, -2, -1, 1, 2, 3])
+    sizes = _somewhere(len(paces), rng) / abs(paces) ** rng.uniform(-0.5, 1.5)
+    path = np.exp(1j * np.linspace(0, rng.uniform(3.5, 2 * np.pi), 17)[:, None] * paces) @ sizes
+    path = (path - path.mean()) / abs(path - path.mean()).max()
+    return rng.uniform(*HALF_WIDTHS) - distance_to_lines(points, path[:-1], path[1:])
+
+
+def compound(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Two or three polygons, each stretched and moved, and each added to the others or cut out of them."""
+    depth = np.full(points.shape, -np.inf)
+    for number in range(rng.integers(2, 4)):
+        own = (points - 0.5 * _somewhere(1, rng)) * np.exp(2j * np.pi * rng.random())
+        narrow = rng.uniform(0.25, 1)
+        piece = narrow * polygon(own.real / narrow + 1j * own.imag / rng.uniform(0.7, 1.2), rng)
+        depth = (
+            np.minimum(depth, -piece)
+            if number and narrow < 0.6 and rng.random() < 0.4
+            else np.maximum(depth, piece)
+        )
+    return depth
+
+
+# Those that are hardest to tell from writing take more turns.
+KINDS: tuple[Kind, ...] = polygon, blobs, dots, stripes, *[strokes, scribble] * 4, *[compound] * 3
 
 
 def distance_to_lines(points: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
@@ -63,7 +92,7 @@ def ink(kind: Kind, rows: int, columns: int, rng: np.random.Generator) -> np.nda
     radius = rng.uniform(*RADII) * min(rows, columns)
     grid = np.arange(columns) - (columns - 1) / 2 + 1j * (np.arange(rows)[:, None] - (rows - 1) / 2)
     points = (grid / radius - 0.15 * _somewhere(1, rng)) * np.exp(2j * np.pi * rng.random())
-    return (0.5 + radius * kind(points, rng)).clip(0, 1)
+    return (0.5 + radius / rng.uniform(*SOFTNESS) * kind(points, rng)).clip(0, 1)
 
 
 def moving_shapes(
@@ -74,34 +103,18 @@ def moving_shapes(
     rng: np.random.Generator,
     kinds: Sequence[Kind] = KINDS,
 ) -> Events:
-    """Each moves along three sides of a triangle: N-MNIST's saccades, or for one shape in three a random one."""
+    """Each moves along three sides of a triangle: N-MNIST's saccades, or for one shape in five a random one."""
     polarities, rows, columns = input_shape
-    recordings = []
-    for kind in rng.integers(len(kinds), size=count):
-        corners = CORNERS @ [1j, 1] / SIDE if rng.random() < 2 / 3 else WANDER * _somewhere(4, rng)
-        size = round(typical_events * np.exp(rng.uniform(*np.log(DENSITIES))))
-        picture = ink(kinds[kind], rows, columns, rng)
-        places, leaving, times = _watch(picture, corners * min(rows, columns), size, rng)
-        recordings.append((leaving * (polarities - 1) * rows * columns + places, times * duration_us))
-    return Events.of(recordings)
-
-
-def _watch(
-    picture: np.ndarray, corners: np.ndarray, size: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """About `size` events of a moving `picture`: their pixels, whether ink left them, and their times from 0 to 1."""
-    (rows, columns), moves = picture.shape, np.diff(corners)
-    down, right = (slope.ravel() for slope in np.gradient(picture))
-    fading = moves.real[:, None] * right + moves.imag[:, None] * down  # [move, pixel]
-    counts = rng.poisson(abs(fading) * size / max(abs(fading).sum(), 1e-9))
-    move, pixel = np.divmod(np.repeat(np.arange(counts.size), counts.ravel()), picture.size)
-    done = rng.random(len(move))
-    blur = rng.uniform(0, BLUR) * (rng.normal(size=len(move)) + 1j * rng.normal(size=len(move)))
-    at = np.round(pixel % columns + 1j * (pixel // columns) + corners[move] + done * moves[move] + blur)
-    times = (move + np.arccos(1 - 2 * done) / np.pi) / len(moves)  # It is slowest at the corners.
-    seen = np.flatnonzero((at.real >= 0) & (at.real < columns) & (at.imag >= 0) & (at.imag < rows))
-    seen = seen[np.argsort(times[seen])]
-    return (at.imag * columns + at.real)[seen], fading[move, pixel][seen] > 0, times[seen]
+    slices, contrast = int(rng.integers(*SLICES)), typical_events / (SWEPT * min(rows, columns) ** 2)
+    pictures, paths = np.empty((count, rows, columns)), np.empty((count, 3 * slices + 1, 2))
+    for number, kind in enumerate(rng.integers(len(kinds), size=count)):
+        corners = CORNERS / SIDE if rng.random() < 0.8 else WANDER * rng.uniform(-1, 1, (4, 2))
+        paths[number] = eased_path(corners * min(rows, columns), slices)
+        pictures[number] = ink(kinds[kind], rows, columns, rng) * contrast * rng.uniform(*CONTRASTS)
+    seen = watch(
+        pictures, paths, (rows, columns), duration_us // (3 * slices), rng.integers(DRAWS, size=count)
+    )
+    return replace(seen, pixels=seen.pixels % np.uint32(polarities * rows * columns))
 
 
 def _somewhere(count: int, rng: np.random.Generator) -> np.ndarray:

@@ -6,6 +6,8 @@ from testbed.data.events import Events
 from testbed.kernels import kernel
 
 SHIFT = 0.04  # Of the sensor's size.
+BEND = 0.017  # Of the sensor's size: the RMS of a smooth random displacement (Simard and others, 2003).
+BEND_KNOTS = 6
 SKEW = 0.10  # Largest change of each entry of the identity matrix.
 LEAST_KEPT = 0.75
 TIME_SHIFT = 0.04  # Of the signal's duration, as are the periods.
@@ -13,7 +15,7 @@ WARP_PERIODS = 0.1, 0.4
 
 
 def distort(events: Events, width: int, height: int, duration_us: int, rng: np.random.Generator) -> Events:
-    """Move and skew each recording, drop some of its events, and let its clock run unevenly."""
+    """Move, skew and bend each recording, drop some of its events, and let its clock run unevenly."""
     count = len(events)
     places = _moved_places(count, width, height, rng)
 
@@ -33,13 +35,24 @@ def _moved_places(count: int, width: int, height: int, rng: np.random.Generator)
     """int32 [recording, pixel]: where each pixel goes, or -1 if it leaves the sensor."""
     if min(width, height) == 1:  # One row of channels is no picture, and its neighbours need not be alike.
         return np.tile(np.arange(width * height, dtype=np.int32), (count, 1))
-    size = np.array([width, height])
-    grid = np.stack(np.meshgrid(np.arange(width), np.arange(height)), axis=-1).reshape(-1, 2) - (size - 1) / 2
     # In shares of each side, so that a narrow sensor's events are not skewed off it.
-    linear = (np.eye(2) + rng.uniform(-SKEW, SKEW, (count, 2, 2))) * (size / size[:, None])
-    moved = np.rint(grid @ linear + rng.uniform(-SHIFT, SHIFT, (count, 1, 2)) * size + (size - 1) / 2)
-    x, y = moved[..., 0], moved[..., 1]
-    return np.where((x >= 0) & (x < width) & (y >= 0) & (y < height), y * width + x, -1).astype(np.int32)
+    along_y, along_x = (_shapes_along(side) for side in (height, width))
+    amounts = np.zeros((2, count, 2 + BEND_KNOTS, 2 + BEND_KNOTS), np.float32)
+    amounts[..., 0, 0] = rng.uniform(-SHIFT, SHIFT, (2, count))
+    amounts[..., 0, 1], amounts[..., 1, 0] = rng.uniform(-SKEW, SKEW, (2, 2, count))
+    amounts[..., 2:, 2:] = rng.normal(0, BEND, (2, count, BEND_KNOTS, BEND_KNOTS))
+    down, right = along_y @ amounts @ along_x.T
+    y = np.rint(down * height).astype(np.int32) + np.arange(height, dtype=np.int32)[:, None]
+    x = np.rint(right * width).astype(np.int32) + np.arange(width, dtype=np.int32)
+    return np.where((x >= 0) & (x < width) & (y >= 0) & (y < height), y * width + x, -1).reshape(count, -1)
+
+
+def _shapes_along(side: int) -> np.ndarray:
+    """float32 [pixel, shape]: a constant, a slope, and bumps whose squares sum to 1."""
+    place = (np.arange(side) + 0.5) / side - 0.5
+    bumps = np.exp(-(((place[:, None] - np.linspace(-0.5, 0.5, BEND_KNOTS)) * BEND_KNOTS) ** 2) / 2)
+    bumps /= np.linalg.norm(bumps, axis=1, keepdims=True)
+    return np.column_stack([np.ones(side), place, bumps]).astype(np.float32)
 
 
 @kernel

@@ -103,25 +103,26 @@ class _Neurons(torch.autograd.Function):
         # Most layers cannot wrap their current, and are spared the test in every step.
         reach = max(-float(drive.min()), float(drive.max())) if drive.numel() else 0
         may_wrap = recurrence or reach * (1 << CURRENT_SHIFT) >= STATE_LIMIT * (1 - keep_current)
-        charged, spikes = torch.empty_like(drive), torch.zeros_like(drive)
+        charged, spikes = torch.empty_like(drive), torch.empty_like(drive)
+        voltage, whole = torch.zeros_like(drive[:, 0]), torch.empty_like(drive[:, 0], dtype=torch.int32)
         # A state times its decay has 35 bits.
-        current, voltage = drive.new_zeros((2, len(drive), drive.shape[2]), dtype=torch.float64)
+        current, decayed = drive.new_zeros((2, len(drive), drive.shape[2]), dtype=torch.float64)
         for step in range(drive.shape[1]):
-            arriving = drive[:, step]
+            arriving, own = drive[:, step], charged[:, step]
             if recurrence and step:
                 arriving = arriving + recurrence(spikes[:, step - 1], weights).floor_()
-            voltage.mul_(keep).trunc_()
+            # A cast truncates several times faster than `trunc` does.
+            voltage.copy_(whole.copy_(decayed.copy_(voltage).mul_(keep)))
             if neurons.current_decay < FULL_DECAY or may_wrap:
                 current.mul_(keep_current).trunc_().add_(arriving, alpha=1 << CURRENT_SHIFT)
-                voltage.add_(_wrap(current) if may_wrap else current)
+                torch.add(voltage, _wrap(current) if may_wrap else current, out=own)
             else:
-                voltage.add_(arriving, alpha=1 << CURRENT_SHIFT)
+                torch.add(voltage, arriving, alpha=1 << CURRENT_SHIFT, out=own)
             if bias is not None:
-                voltage.add_(bias)
-            charged[:, step] = voltage.clamp_(1 - STATE_LIMIT, STATE_LIMIT - 1)
-            if neurons.spiking:
-                torch.gt(charged[:, step], threshold, out=spikes[:, step])
-                torch.threshold_(voltage.neg_(), -threshold - 0.5, 0).neg_()
+                own.add_(bias)
+            own.clamp_(1 - STATE_LIMIT, STATE_LIMIT - 1)
+            torch.gt(own, threshold if neurons.spiking else STATE_LIMIT, out=spikes[:, step])
+            torch.addcmul(own, own, spikes[:, step], value=-1, out=voltage)
         context.save_for_backward(charged, spikes, weights)
         context.layer, context.recurrence = layer, recurrence
         if neurons.binary:

@@ -37,9 +37,8 @@ class Exposure:
         names = [name for name in settings.outliers if name in GENERATED]
         self._sources: list[str | tuple[Dataset, np.ndarray]] = [
             *names,
-            *["shapes"] * 3 * ("shapes" in names),
-            *own,
-            *own,
+            *["shapes"] * 6 * ("shapes" in names),
+            *[*own] * 4,
         ]
         self._share = settings.outlier_share if self._sources else 0
 

@@ -144,10 +144,11 @@ class Trainer:
         counts = counts.unflatten(2, (self._settings.members, -1))
 
         def loss_after(step: int) -> torch.Tensor:
-            # Counts grow with time, and their spread as its square root.
-            return loss(
-                counts[:, step - 1] * LOGIT_SCALE / step**0.5, labels, self.start.shape, self._settings
-            )
+            # Counts grow with time, and their spread as its square root. But an outlier's few spikes
+            # would stop the receiver with a class, however late they came.
+            spread = torch.where(labels == OUTLIER, min(step, link.outlier_steps), step) ** 0.5
+            logits = counts[:, step - 1] * (LOGIT_SCALE / spread)[:, None, None]
+            return loss(logits, labels, self.start.shape, self._settings)
 
         early = sum(loss_after(min(step, steps)) for step in link.early_steps) / len(link.early_steps)
         self._optimiser.zero_grad()

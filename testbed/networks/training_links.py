@@ -19,7 +19,7 @@ from testbed.networks.model import GAIN_UNIT, Model
 from testbed.networks.settings import TrainingSettings
 from testbed.parts import NOT_FOUND
 from testbed.path import RadioPath
-from testbed.settings import ChannelSettings, LinkSettings
+from testbed.settings import MAX_STEPS, ChannelSettings, LinkSettings
 
 # On the paper's link, frames start as they would at one of these λs; -∞ is a transmitter that is always on.
 SENSE_THRESHOLDS = np.array([-np.inf, -np.inf, 0, 2, 4, 15, 40, 80])
@@ -40,6 +40,7 @@ class AidedTraining:
 
     early_steps: tuple[int, ...] = 2, 3, 4, 6, 9, 14  # Decisions after this many steps are trained too,
     early_weight = 0.6  # with this weight beside the decision at the end.
+    outlier_steps = MAX_STEPS  # An outlier's spikes count as if they had come within this many steps.
 
     def __init__(
         self, model: Model, link: LinkSettings, settings: TrainingSettings, network: DifferentiableLink
@@ -87,6 +88,7 @@ class PacketTraining:
     # The receiver switches off after a few steps, so those decide what a certificate can promise.
     early_steps: tuple[int, ...] = 1, 2, 3, 4, 6, 10
     early_weight = 2.0
+    outlier_steps = 2
 
     def __init__(
         self, model: Model, link: LinkSettings, settings: TrainingSettings, examples: Events

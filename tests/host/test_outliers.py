@@ -42,7 +42,7 @@ def test_shapes_fit_their_sensor_and_are_in_time_order(sensor):
     events = moving_shapes(30, sensor, 100_000, 1_000, np.random.default_rng(0))
     assert 0.75 * np.prod(sensor) < events.pixels.max() < np.prod(sensor) and events.times.max() < 100_000
     assert all((np.diff(events.recording(index)[1]) >= 0).all() for index in range(30))
-    assert 700 < len(events.pixels) / 30 < 1_500
+    assert 500 < len(events.pixels) / 30 < 2_000
 
 
 def test_a_jumble_keeps_its_events_and_their_polarity_but_moves_them():
