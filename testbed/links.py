@@ -25,7 +25,7 @@ from testbed.link.standalone.parts import EnvelopeDetector, PacketModulator, Pac
 from testbed.link.triggers import TRIGGERS
 from testbed.link.wake_up import Correlator
 from testbed.networks.model import Model
-from testbed.parts import Demodulator, Modulator, Part, Score, StopRule, Trigger, WakeUp
+from testbed.parts import Acquired, Demodulator, Modulator, Part, Score, StopRule, Trigger, WakeUp
 from testbed.provenance import digest_of
 from testbed.settings import ChannelSettings, LinkSettings
 from testbed.thresholds import DECIDE, PACKET, Grid, Threshold, Thresholds, combinations, short_decimal
@@ -183,6 +183,14 @@ class Link:
         seconds = 1e-6 * self.model.shape.step_us * self.settings.frame_steps
         alarms = seconds * self.wake_up.false_alarm_rate(**self.wake_up.own(setting))
         return alarms * self.demodulator.false_alarm_steps()
+
+    def acquire(self, chips: np.ndarray, setting: Thresholds) -> Acquired:
+        """Wake up and look for pilots in a capture's `chips`, at one `setting`."""
+        alarms, main = (
+            self.wake_up.alarms(self.wake_up.measure(chips[:, 0], None)[0], setting),
+            self.demodulator,
+        )
+        return main.acquire(main.search(chips, alarms), alarms, **main.own(setting))
 
     def secure(self) -> Thresholds:
         """Never wake, and answer every class."""

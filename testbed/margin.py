@@ -50,11 +50,7 @@ def send_packets(link: Link, path: RadioPath, level_db: float, rng: np.random.Ge
     )
     signal = link.modulator.modulate(spikes, zeros, **link.modulator.own(setting))
     chips = receiver.digitise(path.send([signal], zeros + level_db, zeros, rng).lanes)
-    alarms, own = (
-        link.wake_up.alarms(link.wake_up.measure(chips[:, 0], None)[0], setting),
-        receiver.own(setting),
-    )
-    acquired = receiver.acquire(receiver.search(chips, alarms), alarms, **own)
+    acquired, own = link.acquire(chips, setting), receiver.own(setting)
     woken, heard = np.mean(acquired.fired != NOT_FOUND), np.flatnonzero(acquired.found != NOT_FOUND)
     if not len(heard):
         return Trial(float(woken), 0.0, 1.0)

@@ -28,9 +28,8 @@ class Presets(Settings):
 
 
 SAMPLES_PER_CHIP = 3  # On every radio that works in samples.
-MAX_CARRIER = (
-    0.105  # Cycles a chip that the standalone receiver searches. 50 ppm of 2.45 GHz is 0.092 at 4 MS/s.
-)
+# Cycles a chip that the standalone receiver searches. 50 ppm of 2.45 GHz is 0.092 at 4 MS/s.
+MAX_CARRIER = 0.105
 ADDRESSES = 16  # Of the standalone link.
 
 AIDED_LINKS = "ideal", "paper"  # They are given timing and carrier.

@@ -12,6 +12,12 @@ NO_SIGNAL = -1  # The `label` and `sample` of a frame that holds only background
 WAKE_UPS = ("on_time", "false", "late", "missed", "not_sent")
 
 
+def wake_up_codes(**cases: np.ndarray) -> np.ndarray:
+    """int8 [frame], indices into `WAKE_UPS`: the first of the `cases`, each bool [frame], that holds, or `missed`."""
+    codes = np.select(list(cases.values()), list(map(WAKE_UPS.index, cases)), WAKE_UPS.index("missed"))
+    return codes.astype(np.int8)
+
+
 class Means(Settings):
     """Miscoverage, receiver-on steps and classes in a set: (21) to (23).
 

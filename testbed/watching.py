@@ -70,7 +70,7 @@ class Watch:
         """Take the next frames. Each is answered with a λd that only earlier frames have moved."""
         errors = table.at(self._certified)["loss"]
         _, blocks, sizes = np.unique(table["block"], return_inverse=True, return_counts=True)
-        raised = np.cumsum(sizes)[self.alarm.observe(block_means(errors, blocks))]
+        raised = np.cumsum(sizes)[self.alarm.observe(block_means(errors, blocks, table["weight"]))]
         if len(raised) and self.first_alarm is None:
             self.first_alarm = self.frames + int(raised[0])
 

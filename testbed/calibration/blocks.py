@@ -8,9 +8,9 @@ from scipy.special import logsumexp
 BETS = np.array([0.05, 0.1, 0.2, 0.35, 0.5, 0.7, 0.9])
 
 
-def block_means(values: np.ndarray, blocks: np.ndarray | None) -> np.ndarray:
-    """The mean of `values` [sample] in each block; `blocks` [sample] numbers them from 0, or is None."""
-    return values if blocks is None else np.bincount(blocks, values) / np.bincount(blocks)
+def block_means(values: np.ndarray, blocks: np.ndarray | None, weights: np.ndarray) -> np.ndarray:
+    """The weighted mean of `values` [sample] in each block; `blocks` [sample] numbers them from 0, or is None."""
+    return values if blocks is None else np.bincount(blocks, values * weights) / np.bincount(blocks, weights)
 
 
 def betting_p_value(losses: np.ndarray, alpha: float, counts: np.ndarray | int = 1) -> float:

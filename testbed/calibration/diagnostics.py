@@ -4,7 +4,9 @@ import bisect
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betaincinv, softmax
+from scipy.special import softmax
+
+from testbed.calibration.intervals import clopper_pearson
 
 BINS = 10
 TEMPERATURES = np.geomspace(0.01, 100, 9_001)
@@ -45,9 +47,7 @@ def class_coverage(sets: np.ndarray, labels: np.ndarray) -> Coverage:
     """How often each class is in its own samples' `sets`, bool [sample, class], with Clopper-Pearson bounds."""
     samples = np.bincount(labels, minlength=sets.shape[1])
     hits = np.bincount(labels[sets[np.arange(len(labels)), labels]], minlength=sets.shape[1])
-    low = np.where(hits > 0, betaincinv(hits, samples - hits + 1, 0.025), 0)
-    high = np.where(hits < samples, betaincinv(hits + 1, samples - hits, 0.975), 1)
-    shares = hits / np.maximum(samples, 1), low, high
+    shares = hits / np.maximum(samples, 1), *clopper_pearson(hits, samples)
     return Coverage(samples, *(np.where(samples > 0, share, np.nan) for share in shares))
 
 

@@ -1,5 +1,7 @@
 """Confidence intervals for what a table measures at the nominal level."""
 
+from typing import Any
+
 import numpy as np
 from scipy.special import betaincinv, stdtrit
 
@@ -18,16 +20,17 @@ def confidence_intervals(table: Table, chosen_among: int = 1) -> dict[str, Inter
     _, blocks = np.unique(table["block"], return_inverse=True)
     shares = table["weight"] / table["weight"].sum()
     count = 1 / np.square(np.bincount(blocks, shares)).sum()  # Kish's: unequal blocks are worth fewer.
-    intervals = {"loss": _clopper_pearson(table.mean("loss") * count, count, tail)}
+    low, high = clopper_pearson(table.mean("loss") * count, count, tail)
+    intervals = {"loss": (float(low), float(high))}
     for name in ("energy", "set_size"):
         intervals[name] = _student(table[name], shares, blocks, tail)
     return intervals
 
 
-def _clopper_pearson(errors: float, count: float, tail: float) -> Interval:
-    low = betaincinv(errors, count - errors + 1, tail) if errors > 0 else 0.0
-    high = betaincinv(errors + 1, count - errors, 1 - tail) if errors < count else 1.0
-    return float(low), float(high)
+def clopper_pearson(hits: Any, count: Any, tail: float = MISS / 2) -> tuple[Any, Any]:
+    """The exact interval of a share, which misses with the chance `tail` on each side. Of numbers or of arrays."""
+    low = np.where(hits > 0, betaincinv(hits, count - hits + 1, tail), 0.0)
+    return low, np.where(hits < count, betaincinv(hits + 1, count - hits, 1 - tail), 1.0)
 
 
 def _student(values: np.ndarray, shares: np.ndarray, blocks: np.ndarray, tail: float) -> Interval:

@@ -1,7 +1,6 @@
 """The twin's choice of what is worth airtime. Nothing here bears on the guarantee."""
 
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -20,11 +19,11 @@ def pareto_front(loss: np.ndarray, cost: np.ndarray) -> np.ndarray:
     return order[cost[order] < cheapest_so_far]
 
 
-def shortlist(rankings: Iterable[np.ndarray], best: Callable[[np.ndarray], Any] = np.argmin) -> list[int]:
-    """From each array of costs [setting] in turn, the `best` setting that is not yet taken."""
+def shortlist(rankings: Iterable[np.ndarray]) -> list[int]:
+    """From each array of costs [setting] in turn, the cheapest setting that is not yet taken."""
     taken: list[int] = []
     for ranking in rankings:
         costs = np.minimum(ranking, np.finfo(float).max)
         costs[taken] = np.inf
-        taken += [int(best(costs))] * (len(taken) < len(costs))
+        taken += [int(costs.argmin())] * (len(taken) < len(costs))
     return taken

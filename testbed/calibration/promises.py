@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from testbed.calibration.blocks import betting, betting_p_value
+from testbed.calibration.blocks import betting, betting_p_value, block_means
 from testbed.calibration.bounds import PValue, allowed_errors, binomial, hoeffding, is_surely_above
 from testbed.errors import InputError
 from testbed.table import Table
@@ -69,7 +69,7 @@ class Promise:
     def is_surely_broken(self, table: Table) -> bool:
         """Whether chance does not explain a mean so far above the limit."""
         rows = self._rows(table)
-        losses = _block_means(self.losses(table)[rows], *_blocks(table, rows))
+        losses = block_means(self.losses(table)[rows], *_blocks(table, rows))
         return bool(len(losses)) and is_surely_above(losses.sum(), len(losses), self.alpha)
 
     def lowest_decide(self, table: Table, delta: float) -> float:
@@ -115,7 +115,7 @@ class Promise:
     def _p_value(self, losses: np.ndarray, blocks: np.ndarray | None, weights: np.ndarray) -> float:
         if not len(losses):
             return 1.0
-        losses = _block_means(losses, blocks, weights)
+        losses = block_means(losses, blocks, weights)
         if (test := self._test(blocks is None)) is betting:
             return betting_p_value(losses, self.alpha)
         return test(losses.sum(), len(losses), self.alpha)
@@ -148,10 +148,6 @@ def order_statistic(needed: np.ndarray, errors: int) -> float:
 
 def _mean(values: np.ndarray, weights: np.ndarray) -> float:
     return float((values * weights).sum() / weights.sum()) if len(values) else 0.0
-
-
-def _block_means(values: np.ndarray, blocks: np.ndarray | None, weights: np.ndarray) -> np.ndarray:
-    return values if blocks is None else np.bincount(blocks, values * weights) / np.bincount(blocks, weights)
 
 
 def _blocks(table: Table, rows: np.ndarray) -> tuple[np.ndarray | None, np.ndarray]:

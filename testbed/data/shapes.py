@@ -1,6 +1,6 @@
 """Moving shapes that are of no class, as an event camera would see them. Training takes them as outliers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -69,11 +69,8 @@ def compound(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         own = (points - 0.5 * _somewhere(1, rng)) * np.exp(2j * np.pi * rng.random())
         narrow = rng.uniform(0.25, 1)
         piece = narrow * polygon(own.real / narrow + 1j * own.imag / rng.uniform(0.7, 1.2), rng)
-        depth = (
-            np.minimum(depth, -piece)
-            if number and narrow < 0.6 and rng.random() < 0.4
-            else np.maximum(depth, piece)
-        )
+        is_cut = number and narrow < 0.6 and rng.random() < 0.4
+        depth = np.minimum(depth, -piece) if is_cut else np.maximum(depth, piece)
     return depth
 
 
@@ -101,16 +98,15 @@ def moving_shapes(
     duration_us: int,
     typical_events: float,
     rng: np.random.Generator,
-    kinds: Sequence[Kind] = KINDS,
 ) -> Events:
     """Each moves along three sides of a triangle: N-MNIST's saccades, or for one shape in five a random one."""
     polarities, rows, columns = input_shape
     slices, contrast = int(rng.integers(*SLICES)), typical_events / (SWEPT * min(rows, columns) ** 2)
     pictures, paths = np.empty((count, rows, columns)), np.empty((count, 3 * slices + 1, 2))
-    for number, kind in enumerate(rng.integers(len(kinds), size=count)):
+    for number, kind in enumerate(rng.integers(len(KINDS), size=count)):
         corners = CORNERS / SIDE if rng.random() < 0.8 else WANDER * rng.uniform(-1, 1, (4, 2))
         paths[number] = eased_path(corners * min(rows, columns), slices)
-        pictures[number] = ink(kinds[kind], rows, columns, rng) * contrast * rng.uniform(*CONTRASTS)
+        pictures[number] = ink(KINDS[kind], rows, columns, rng) * contrast * rng.uniform(*CONTRASTS)
     seen = watch(
         pictures, paths, (rows, columns), duration_us // (3 * slices), rng.integers(DRAWS, size=count)
     )

@@ -86,10 +86,6 @@ class AdaptiveCusum(Trigger):
         """[frame]: the background's level at a `state`, where 1 is `noise_rate`, or that of the recordings."""
         return state[:, LEVEL] / self._rates().sum()
 
-    def busy_steps(self, state: np.ndarray) -> np.ndarray:
-        """int64 [frame]: for how long an event has been under way at a `state`, or 0."""
-        return state[:, AGE].astype(np.int64)
-
     def _rates(self) -> np.ndarray:
         return self.fitted.get("background", np.full(self.model.shape.inputs, self.link.noise_rate))
 

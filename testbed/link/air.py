@@ -104,11 +104,16 @@ def complex_noise(shape: tuple[int, ...], variance: float, rng: np.random.Genera
     """
     values = 2 * int(np.prod(shape))
     codes = rng.bit_generator.random_raw(-(-values // 4)).view(np.uint16)[:values]
-    return _look_up(_quantiles() * np.float32(np.sqrt(variance / 2)), codes).view(np.complex64).reshape(shape)
+    return (
+        _look_up(normal_quantiles() * np.float32(np.sqrt(variance / 2)), codes)
+        .view(np.complex64)
+        .reshape(shape)
+    )
 
 
 @functools.cache
-def _quantiles() -> np.ndarray:
+def normal_quantiles() -> np.ndarray:
+    """float32 [65,536], equally likely values of a standard normal."""
     return ndtri((np.arange(1 << 16) + 0.5) / (1 << 16)).astype(np.float32)
 
 

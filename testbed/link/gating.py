@@ -9,7 +9,7 @@ from testbed.kernels import kernel
 from testbed.link.waveform import pilot_lag
 from testbed.parts import NOT_FOUND, Acquired
 from testbed.settings import LinkSettings
-from testbed.table import WAKE_UPS
+from testbed.table import wake_up_codes
 
 
 def gate(alarms: np.ndarray | None, pilots: np.ndarray, pilot_steps: int, link: LinkSettings) -> Acquired:
@@ -46,14 +46,12 @@ def judge_wake_ups(
     it is `late` if the correlator first fired after the wake-up signal, and `missed` in any other case.
     """
     last_pulse, found = starts + link.wake_steps - 1, pilots == starts + pilot_lag(link)
-    cases = {
-        "not_sent": starts >= link.frame_steps,
-        "false": found & (fired < last_pulse),
-        "on_time": found,
-        "late": fired > last_pulse,
-    }
-    verdicts = np.select(list(cases.values()), list(map(WAKE_UPS.index, cases)), WAKE_UPS.index("missed"))
-    return verdicts.astype(np.int8)
+    return wake_up_codes(
+        not_sent=starts >= link.frame_steps,
+        false=found & (fired < last_pulse),
+        on_time=found,
+        late=fired > last_pulse,
+    )
 
 
 @kernel

@@ -33,12 +33,12 @@ class Exposure:
                 "Give `jumbles` or a folder as the outliers."
             )
         self._shape, self._duration_us = shape, signal_steps * shape.step_us
-        # Shapes are of many kinds, so they take more turns.
+        # Shapes are of many kinds, and the user's own matter most, so both take more turns than jumbles.
         names = [name for name in settings.outliers if name in GENERATED]
         self._sources: list[str | tuple[Dataset, np.ndarray]] = [
             *names,
             *["shapes"] * 6 * ("shapes" in names),
-            *[*own] * 4,
+            *list(own) * 4,
         ]
         self._share = settings.outlier_share if self._sources else 0
 

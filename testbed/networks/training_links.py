@@ -134,8 +134,7 @@ class PacketTraining:
         levels_db = _snrs_db(self._settings, len(frames), rng) - path.channel.settings.snr_db
         packets = link.modulator.modulate(spikes[frames], 0 * frames)
         chips = receiver.digitise(path.send([packets], levels_db, frames, rng).lanes)
-        alarms = link.wake_up.alarms(link.wake_up.measure(chips[:, 0], None)[0], setting)
-        found = receiver.acquire(receiver.search(chips, alarms), alarms).found
+        found = link.acquire(chips, setting).found
         heard = np.flatnonzero(found != NOT_FOUND)
         tuned = receiver.tune(chips, heard, found[heard])
         return frames[heard], receiver.demodulate(chips, tuned, spikes.shape[1])[0]

@@ -18,9 +18,8 @@ from testbed.pipeline import Pipeline
 from testbed.streaming.sensor import Sent
 from testbed.thresholds import Thresholds
 
-WINDOW_US = (
-    1_000_000  # Of air at a time. Windows end at whole multiples, so no way of cutting the events moves one.
-)
+# Of air at a time. Windows end at whole multiples, so no way of cutting the events moves one.
+WINDOW_US = 1_000_000
 SUPPLY = 32  # Emissions that are drawn at a time.
 
 Arrival = tuple[int, Packet]  # With the time, in µs, at which its payload was over.

@@ -77,8 +77,7 @@ def expected_levels(
     for level_db in levels_db:
         gains = np.full(REFERENCE_PACKETS, 10 ** (level_db / 20), np.float32)
         chips = receiver.digitise(radiate(packets, air, rng, gains))
-        alarms = link.wake_up.alarms(link.wake_up.measure(chips[:, 0], None)[0], setting)
-        ready = receiver.acquire(receiver.search(chips, alarms), alarms, **own).found
+        ready = link.acquire(chips, setting).found
         frames = np.flatnonzero(ready != NOT_FOUND)
         heard = receiver.tune(chips, frames, ready[frames], **own).snr_db() if len(frames) else []
         found.append(float(np.mean(heard)) if len(frames) else channel.snr_db + level_db)

@@ -7,7 +7,7 @@ import pytest
 
 from testbed.data.digits import Digits
 from testbed.data.events import SpikeTrains
-from testbed.link.adaptive import LOWEST
+from testbed.link.adaptive import AGE, LOWEST
 from testbed.link.background import Recorded, bernoulli
 from testbed.link.sensing import Scene, observe
 from testbed.links import Link
@@ -64,7 +64,7 @@ def test_a_stream_fires_once_for_each_digit_however_it_is_cut_and_never_learns_t
     stream = end_to_end(SpikeTrains(frames.pixels, np.column_stack([gaps.bounds[:, :-1], frames.bounds])))
     whole, last = trigger.measure(stream, None)
     assert (rises(whole) // 71).tolist() == list(range(200))
-    assert trigger.background(last)[0] == pytest.approx(1.5, rel=0.1) and trigger.busy_steps(last)[0] > 30
+    assert trigger.background(last)[0] == pytest.approx(1.5, rel=0.1) and last[0, AGE] > 30
 
     state, pieces, cuts = None, [], [0, 1, 31, 32, 50, 999, stream.steps]
     for first, end in itertools.pairwise(cuts):

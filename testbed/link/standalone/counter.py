@@ -12,10 +12,8 @@ from testbed.link.standalone.envelope import detect
 from testbed.link.standalone.packet import TICK, Preamble, shared_generator
 
 COUNTS = 256  # A sensor's first packet has 0, and later ones 1 to 255, round and round.
-SLOTS, DISTANCE = (
-    32,
-    10,
-)  # Half of a pattern's slots are on, and any two patterns differ in at least this many.
+SLOTS = 32  # Of a pattern. Half of them are on.
+DISTANCE = 10  # Any two patterns differ in at least this many.
 MOST_IN_A_ROW = 3  # Longer runs would begin to look like a wake-up signal.
 LEAST_MATCH, LEAST_LEAD = 0.7, 0.1  # Correlation with the best pattern, and its lead over the next.
 

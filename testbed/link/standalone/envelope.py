@@ -4,13 +4,13 @@ Its statistic is the share of the last wake-up signal's worth of energy that lie
 that share is Beta distributed whatever the noise's level, so a threshold is a false-alarm rate.
 """
 
-import functools
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betainc, betaincinv, ndtri
+from scipy.special import betainc, betaincinv
 
 from testbed.kernels import fast_helper, fast_kernel
+from testbed.link.air import normal_quantiles
 from testbed.link.standalone.packet import RUNS, TICK, Preamble
 
 SHARE, PEAK = range(2)  # The quantities of a trace.
@@ -63,16 +63,11 @@ def detect(
     values = chips.reshape(frames, 2 * chips.shape[1])
     if noise_figure_db:
         excess = 10 ** (noise_figure_db / 10) - 1
-        _square_with_noise(values, excess, _gaussians(), state.ticks, floor, energies[:, kept:])
+        _square_with_noise(values, excess, normal_quantiles(), state.ticks, floor, energies[:, kept:])
     else:
         _square(np.ascontiguousarray(values), kept, energies)
     trace = _correlate(energies, kept, state.ticks, np.flatnonzero(preamble.code), preamble.code, run)
     return trace, Listening(energies[:, -kept:].copy(), state.ticks + trace.shape[1], floor)
-
-
-@functools.cache
-def _gaussians() -> np.ndarray:
-    return ndtri((np.arange(1 << 16) + 0.5) / (1 << 16)).astype(np.float32)
 
 
 @fast_kernel

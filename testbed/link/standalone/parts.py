@@ -14,7 +14,7 @@ from testbed.link.standalone.packet import TICK, Preamble
 from testbed.link.standalone.synchronisation import Lock, synchronise
 from testbed.networks.model import GAIN_UNIT, INPUT_LIMIT
 from testbed.parts import NOT_FOUND, Acquired, Demodulator, Modulator, Part, WakeUp
-from testbed.table import WAKE_UPS
+from testbed.table import wake_up_codes
 from testbed.thresholds import PACKET, Threshold, Thresholds
 
 CODE_UNIT = 512  # A unit pulse, in the codes of the receiver's 16-bit converters. They clip 36 dB above it.
@@ -97,9 +97,7 @@ class PacketModulator(PacketPart, Modulator):
     def judge(self, starts: np.ndarray, acquired: Acquired) -> np.ndarray:
         heard = acquired.found != NOT_FOUND
         first = acquired.found == ready_after(acquired.fired, self.preamble)
-        cases = {"not_sent": starts >= self.link.frame_steps, "on_time": heard & first, "false": heard}
-        verdicts = np.select(list(cases.values()), list(map(WAKE_UPS.index, cases)), WAKE_UPS.index("missed"))
-        return verdicts.astype(np.int8)
+        return wake_up_codes(not_sent=starts >= self.link.frame_steps, on_time=heard & first, false=heard)
 
     def answered(self, starts: np.ndarray, ended: np.ndarray, setting: Thresholds) -> np.ndarray:
         """Once the buffer is full, and the whole packet has crossed the air."""
