@@ -105,9 +105,8 @@ class Trainer:
 
         for number, batch in enumerate(threaded_map(prepare, range(self.batches))):
             done = (self.epoch + (number + 1) / self.batches) / self._settings.epochs
-            schedule = min(done / WARM_UP, 0.505 + 0.495 * math.cos(math.pi * done))
             for group in self._optimiser.param_groups:
-                group["lr"] = self._settings.learning_rate * group["pace"] * schedule
+                group["lr"] = self._settings.learning_rate * group["pace"] * rate_share(done)
             yield self._step(batch, self._exposure.labels(self._data.labels[shares[number]]), links[number])
         self.epoch += 1
 
@@ -147,7 +146,9 @@ class Trainer:
             # Counts grow with time, and their spread as its square root. But an outlier's few spikes
             # would stop the receiver with a class, however late they came.
             spread = torch.where(labels == OUTLIER, min(step, link.outlier_steps), step) ** 0.5
-            logits = counts[:, step - 1] * (LOGIT_SCALE / spread)[:, None, None]
+            # Before the signal there is nothing to decide, and asking would only add noise.
+            last = np.minimum(batch.waits + step, steps) - 1
+            logits = counts[np.arange(len(last)), last] * (LOGIT_SCALE / spread)[:, None, None]
             return loss(logits, labels, self.start.shape, self._settings)
 
         early = sum(loss_after(min(step, steps)) for step in link.early_steps) / len(link.early_steps)
@@ -162,6 +163,11 @@ class Trainer:
 
     def _tensor(self, array: np.ndarray) -> torch.Tensor:
         return torch.as_tensor(array, device=self.device)
+
+
+def rate_share(done: float) -> float:
+    """Of the peak learning rate, when this share of the training is `done`: a warm-up, and then half a cosine."""
+    return min(done / WARM_UP, 0.505 + 0.495 * math.cos(math.pi * done))
 
 
 def _carried_on(earlier: Model, fingerprints: np.ndarray, record: dict[str, Any]) -> Model:

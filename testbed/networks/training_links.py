@@ -10,7 +10,7 @@ from testbed.data.events import Events, SpikeTrains
 from testbed.kernels import threaded_map
 from testbed.link.air import complex_noise
 from testbed.link.channel import Channel
-from testbed.link.sensing import Scene, cusum, observe, start_steps
+from testbed.link.sensing import Scene, cusum, start_steps
 from testbed.link.waveform import data_steps
 from testbed.links import Link
 from testbed.networks.autograd import in_place_of
@@ -28,17 +28,28 @@ BACKGROUND_SPREAD = 2.0  # It is up to this many times weaker or stronger than t
 
 
 class Batch(NamedTuple):
-    """sensed: the encoder's input, from each frame's start on. counted: bool [frame, step], the steps that are sent."""
+    """sensed: the encoder's input, from each frame's start on. counted: bool [frame, step], the steps that are sent.
+
+    waits: int64 [frame], how many of those steps come before the signal.
+    """
 
     sensed: SpikeTrains
     counted: np.ndarray
+    waits: np.ndarray
     air: Air
 
 
 class AidedTraining:
     """The paper's antennas and the model's own equaliser, with timing and carrier given."""
 
-    early_steps: tuple[int, ...] = 2, 3, 4, 6, 9, 14  # Decisions after this many steps are trained too,
+    early_steps: tuple[int, ...] = (
+        2,
+        3,
+        4,
+        6,
+        9,
+        14,
+    )  # Decisions after this many steps of signal are trained too,
     early_weight = 0.6  # with this weight beside the decision at the end.
     outlier_steps = MAX_STEPS  # An outlier's spikes count as if they had come within this many steps.
 
@@ -54,14 +65,15 @@ class AidedTraining:
 
     def batch(self, events: Events, rng: np.random.Generator) -> Batch:
         shape, link, frames = self._model.shape, self._link, np.arange(len(events))
-        sensed = observe(events, shape, link, rng)
+        _, sensed, onsets = Scene(shape, link).observe(events, np.ones(len(events), bool), 0, rng)
         statistic = cusum(sensed.counts(), shape.inputs, link.noise_rate, self._model.header.signal_rate)
         drawn = rng.integers(len(SENSE_THRESHOLDS), size=len(frames))
         starts = start_steps(statistic, SENSE_THRESHOLDS)[drawn, frames]
         steps = data_steps(shape, link)
         starts[starts >= steps] = 0  # A frame that would never be sent has nothing to teach.
         air = partial(self._air.forward, fading=self._fading(len(frames), steps, rng))
-        return Batch(sensed.windows(frames, starts, steps), np.arange(steps) < steps - starts[:, None], air)
+        counted = np.arange(steps) < steps - starts[:, None]
+        return Batch(sensed.windows(frames, starts, steps), counted, np.maximum(onsets - starts, 0), air)
 
     def _fading(self, frames: int, steps: int, rng: np.random.Generator) -> Fading:
         shape = self._model.shape
@@ -101,14 +113,16 @@ class PacketTraining:
     def batch(self, events: Events, rng: np.random.Generator) -> Batch:
         link, trigger, count = self._link, self._link.trigger, len(events)
         scene = Scene(link.model.shape, link.settings, BACKGROUND_SPREAD ** rng.uniform(-1, 1, count))
-        lead_in, sensed, _ = scene.observe(events, np.ones(count, bool), trigger.lead_in, rng)
+        lead_in, sensed, onsets = scene.observe(events, np.ones(count, bool), trigger.lead_in, rng)
         trace, _ = trigger.measure(sensed, trigger.measure(lead_in, None)[1] if trigger.lead_in else None)
         fired = np.array([trigger.fires(trace, **trigger.own(setting)) for setting in self._grid.sensor])
         # One whose trigger never fires starts with its frame too.
         starts = fired[rng.integers(len(fired), size=count), np.arange(count)].argmax(axis=1)
-        starts[rng.random(count) < ALWAYS_ON_SHARE] = 0
+        holds_signal = 2 * onsets < link.settings.longest_packet
+        starts[(rng.random(count) < ALWAYS_ON_SHARE) & holds_signal] = 0
         window = link.modulator.window(sensed, np.arange(count), starts)
-        return Batch(window, np.ones((count, window.steps), bool), partial(self.air, rng=rng))
+        counted = np.ones((count, window.steps), bool)
+        return Batch(window, counted, np.maximum(onsets - starts, 0), partial(self.air, rng=rng))
 
     def air(self, spikes: torch.Tensor, rng: np.random.Generator) -> tuple[torch.Tensor, torch.Tensor]:
         """The decoder's inputs and gains, from the encoder's `spikes` [frame, step, neuron]."""
