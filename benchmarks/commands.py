@@ -1,117 +1,160 @@
-"""Every command on a small and a large input: from the shell, and as a Python function in a warm process."""
+"""Every command on small and large inputs: from the shell, and as a Python function in a warm process."""
 
 import os
 import runpy
-import subprocess
-import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
+import workloads
+from shell import testbed
 
 import host
 
-TESTBED = Path(sys.executable).with_name("testbed")
-EXAMPLES = Path(__file__).parents[1] / "examples"
+EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 SWEEP = """radio = "sim"
-{data}
 [sweep]
 channel.snr_db = [3, 10]
-alpha = [0.1, 0.2]
-seed = {seeds}
+alpha = {alphas}
 """
-
-
-def shell(line, **environment):
-    began = time.perf_counter()
-    subprocess.run([TESTBED, *line], check=True, capture_output=True, env=os.environ | environment)
-    return time.perf_counter() - began
+PLUTO = {"radio": "virtual-pluto"}
 
 
 def row(name, command, function=None, *arguments, **options):
     """`options` go to both. Where they write, each gets a place of its own."""
-    flags = [text for key, value in options.items() for text in (f"--{key.replace('_', '-')}", str(value))]
-    cells = [f"{shell([*command.split(), *flags]):.2f} s", ""]
-    if function:
+    flags = [text for key, value in options.items() for text in (f"--{key.replace('_', '-')}", value)]
+    seconds, peak = testbed(*command.split(), *flags)
+    in_python = ""
+    if function and click.get_current_context().params["functions"]:
         options |= {"out": f"py-{options['out']}"} if "out" in options else {}
         began = time.perf_counter()
-        function(*arguments, **options)
-        cells[1] = f"{time.perf_counter() - began:.2f} s"
-    print(f"| {name} | {' | '.join(cells)} |", flush=True)
+        if isinstance(result := function(*arguments, **options), Iterator):
+            list(result)
+        in_python = f"{time.perf_counter() - began:.2f} s"
+    print(f"| {name} | {seconds:.1f} s | {in_python} | {peak:.2f} GB |", flush=True)
 
 
-def runs(data):
-    row("`calibrate`", "calibrate", host.calibrate, out="small")
-    row("`calibrate`, 60,000 files", "calibrate", host.calibrate, out="large", data=data, samples=10_000)
-    row("`calibrate --method paper`", "calibrate", host.calibrate, out="paper", method="paper")
-    for run, size in (("small", "2,000"), ("large", "10,000")):
-        row(f"Another γ, {size} samples", f"calibrate --resume {run}", host.resume, f"py-{run}", gamma=3)
-        row(f"`report`, {size} samples", f"report {run}", host.report, run)
-    row("`evaluate`, 1,000 digits", "evaluate small", host.evaluate, "small")
-    row("`evaluate`, N-MNIST's Test", "evaluate large", host.evaluate, "large")
-    for frames in (1_000, 10_000):
-        row(f"`monitor`, {frames:,} frames", "monitor small", host.monitor, "small", frames=frames)
+def of_a_run(run, size, frames):
+    row(f"Another γ, {size}", f"calibrate --resume {run} --gamma 3", lambda: host.resume(run, gamma=4))
+    row(f"`report`, {size}", f"report {run}", host.report, run)
+    row(f"`evaluate`, {size}", f"evaluate {run}", host.evaluate, run)
+    row(f"`monitor`, {frames:,} frames", f"monitor {run}", host.monitor, run, frames=frames)
+    part = f"{EXAMPLES}/patient_stop.py:Patient"
+    patient = runpy.run_path(EXAMPLES / "patient_stop.py")["Patient"]
+    row(
+        f"`explore`, {size}",
+        f"explore {run} --part stop_rule={part}",
+        lambda out: host.explore(run, out=out, parts={"stop_rule": patient()}),
+        out=f"{run}-explored",
+    )
+    row(
+        f"`compare`, {size}",
+        f"compare {run} {run}-explored",
+        host.compare,
+        run,
+        f"{run}-explored",
+        out=f"{run}-compared",
+    )
 
 
-def tools(data):
+def of_a_stream(run, size, events, seconds):
+    options = {"events": events, "seconds": seconds}
+    row(f"`run`, {size}", f"run {run}", host.run, run, **options)
+    air = f"{run}-{seconds}"
+    row(
+        f"`send`, {size}",
+        f"send {run} --sigmf {air}",
+        lambda **given: host.send(run, sigmf=f"py-{air}", **given),
+        **options,
+    )
+    row(f"`listen`, {size}", f"listen {run}", host.listen, run, sigmf=f"{air}.sigmf-meta")
+
+
+def sweep(alphas):
+    Path(file := f"{len(alphas)}.toml").write_text(SWEEP.format(alphas=alphas))
+    row(f"`sweep`, {2 * len(alphas)} points", f"sweep {file}", host.sweep, file, out=f"sweep{len(alphas)}")
+
+
+def one_epoch(out, **options):
+    host.train(out, training={"epochs": 1}, **options)
+
+
+def small(data, graph):
     row("`--help`", "--help")
-    row("`dry-run`, 1,000 digits", "dry-run", host.dry_run)
-    row("`dry-run`, N-MNIST's Test", "dry-run", host.dry_run, data=data)
-    row("`doctor`", "doctor", host.doctor, radio="virtual-pluto")
-    for links in (256, 2_560):
-        row(
-            f"`sound`, {links:,}", "sound", host.sound, radio="virtual-pluto", links=links, out=f"{links}.npz"
-        )
+    row("`calibrate`", "calibrate", host.calibrate, out="small")
+    of_a_run("small", "2,000 samples", 1_000)
+    of_a_stream("small", "a minute", f"{data}/Test", 60)
+    row("`battery`", "battery small", host.battery, "small")
+    row("`inspect`, a model", "inspect nmnist", host.inspect, "nmnist")
+    row("`dry-run`", "dry-run", host.dry_run)
+    row("`doctor`", "doctor", host.doctor, **PLUTO)
+    row("`sound`", "sound", host.sound, **PLUTO, out="channel.npz")
     row("`export --nir`", "export --nir nir", lambda: host.export_nir("nmnist", "py-nir"))
-    for frames in (200, 2_000):
-        run = host.calibrate(out=f"iq{frames}", samples=frames, keep_iq=True).run
-        row(
-            f"`export --sigmf`, {frames:,}",
-            f"export {run} --sigmf {run}",
-            host.export_sigmf,
-            run,
-            f"py-{run}",
-        )
+    row("`import`", f"import {graph}", host.import_nir, graph, split="10", out="cnn.npz")
+    host.calibrate(out="iq", samples=200, twin_samples=200, keep_iq=True)
+    row("`export --sigmf`, 200 samples", "export iq --sigmf iq", host.export_sigmf, "iq", "py-iq")
 
 
-def own_data(data):
-    def one_epoch(out, **options):
-        host.train(out, training={"epochs": 1}, **options)
-
-    row("`train`, 1 epoch, 3,200 digits", "train --epochs 1", one_epoch, out="digits.npz")
-    row("`train`, 1 epoch, 48,000 recordings", "train --epochs 1", one_epoch, out="full.npz", data=data)
-    for count in (1_000, 10_000):
-        runpy.run_path(EXAMPLES / "moving_shapes.py")["write"](Path(f"shapes{count}"), count)
-    host.train("shapes.npz", EXAMPLES / "moving_shapes.toml", data="shapes1000", hold_out=0.5)
-    for count in (1_000, 10_000):
-        options = {"data": f"shapes{count}", "model": "shapes.npz", "out": f"run{count}"}
-        row(f"`calibrate`, {count:,} `.npy` files of 3 clips", "calibrate", host.calibrate, **options)
-
-
-def experiments(data):
-    for name, source, seeds in (("4", "", 1), ("40", "", 10), ("4-N-MNIST", f"data = '{data}'", 1)):
-        Path(f"{name}.toml").write_text(SWEEP.format(data=source, seeds=list(range(seeds))))
-        row(f"`sweep`, {name} points", f"sweep {name}.toml", host.sweep, f"{name}.toml", out=f"sweep{name}")
+def searches(data, graph):
+    row("`calibrate --method paper`", "calibrate", host.calibrate, out="paper", method="paper")
+    row("`tune`", "tune", host.tune, config="two-plutos-antennas", **PLUTO, out="tuned")
+    sweep([0.1, 0.2])
     row("`reproduce`, 2 draws, 10 repeats", "reproduce", host.reproduce, out="few", draws=2, repeats=10)
-    row("`reproduce`", "reproduce", host.reproduce, out="figures")
-    row("`reproduce`, N-MNIST", "reproduce", host.reproduce, out="figures-n", data=data)
+    row("`train`, 1 epoch of 3,200 digits", "train --epochs 1", one_epoch, out="digits.npz")
 
 
-GROUPS = {group.__name__: group for group in (runs, tools, own_data, experiments)}
+def large(data, graph):
+    row("`inspect`, N-MNIST", f"inspect {data}", host.inspect, data)
+    row("`calibrate`, 10,000 of N-MNIST", "calibrate", host.calibrate, out="large", data=data, samples=10_000)
+    of_a_run("large", "10,000 of N-MNIST", 10_000)
+    of_a_stream("large", "an hour", f"{data}/Test", 3_600)
+    row("`dry-run`, N-MNIST", "dry-run", host.dry_run, data=data)
+    row(
+        "`import`, tried on N-MNIST",
+        f"import {graph}",
+        host.import_nir,
+        graph,
+        split="10",
+        data=data,
+        out="tried.npz",
+    )
+    row("`sound`, 2,560 responses", "sound", host.sound, **PLUTO, links=2_560, out="many.npz")
+
+
+def other_models(data, graph):
+    for run, (name, count) in enumerate(
+        {"Convolutional": 1_000, "Recurrent": 1_000, "640 × 480": 300}.items()
+    ):
+        options = workloads.write(name, Path(f"workload{run}"), count)
+        row(f"{name}: `inspect`", f"inspect {options['data']}", host.inspect, options["data"])
+        row(f"{name}: `calibrate`", "calibrate", host.calibrate, **options, out=run)
+        row(f"{name}: `report`", f"report {run}", host.report, str(run))
+        row(f"{name}: `dry-run`", "dry-run", host.dry_run, **options)
+
+
+def long(data, graph):
+    sweep([0.1 + step / 100 for step in range(20)])
+    row("`reproduce`, N-MNIST", "reproduce", host.reproduce, out="figures", data=data)
+    row("`train`, 1 epoch of N-MNIST", "train --epochs 1", one_epoch, out="full.npz", data=data)
+
+
+GROUPS = {group.__name__: group for group in (small, searches, large, other_models, long)}
 
 
 @click.command(help=__doc__)
 @click.option("--data", required=True, type=click.Path(resolve_path=True), help="An N-MNIST root.")
+@click.option("--graph", default="../shared/data/nir/cnn_sinabs.nir", type=click.Path(resolve_path=True))
 @click.option("--only", type=click.Choice(list(GROUPS)), multiple=True, help="Some groups. Default: all.")
-def main(data, only):
-    print("| Command | Shell | Python |\n|---|---|---|")
+@click.option("--functions/--no-functions", default=True, help="Time the Python functions too.")
+def main(data, graph, only, functions):
+    print("| Command | Shell | Python | Peak memory |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        print(f"| `calibrate`, compiling first | {shell(['calibrate'], NUMBA_CACHE_DIR=folder):.1f} s | |")
-        host.calibrate()
+        host.calibrate(samples=200, twin_samples=200)  # Loads the kernels, or compiles them.
         for name in only or GROUPS:
-            GROUPS[name](data)
+            GROUPS[name](data, graph)
 
 
 if __name__ == "__main__":
