@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 import workloads
-from shell import testbed
+from shell import run_testbed
 
 import host
 
@@ -25,7 +25,7 @@ PLUTO = {"radio": "virtual-pluto"}
 def row(name, command, function=None, *arguments, **options):
     """`options` go to both. Where they write, each gets a place of its own."""
     flags = [text for key, value in options.items() for text in (f"--{key.replace('_', '-')}", value)]
-    seconds, peak = testbed(*command.split(), *flags)
+    seconds, peak = run_testbed(*command.split(), *flags)
     in_python = ""
     if function and click.get_current_context().params["functions"]:
         options |= {"out": f"py-{options['out']}"} if "out" in options else {}

@@ -1,19 +1,12 @@
-"""Time and peak memory of `testbed calibrate`, Lava's processes included, as the samples grow.
+"""Time and peak memory of `testbed calibrate`: the first time, with more samples, and at the limits of a model."""
 
-N-MNIST has only 12,000 recordings that the shipped model has not seen, so the data here is made for
-size alone: the embedded digits, each written several times with different events dropped.
-"""
-
-import subprocess
-import sys
 import tempfile
-import time
-from contextlib import suppress
 from pathlib import Path
 
 import click
 import numpy as np
-import psutil
+import workloads
+from shell import run_testbed
 
 from testbed.data.digits import Digits
 
@@ -21,45 +14,53 @@ TWIN_SAMPLES = 6_000
 
 
 def write_recordings(root, count):
+    """Made for size alone: the embedded digits, each written several times with different events dropped."""
     digits, rng = Digits("Train"), np.random.default_rng(0)
-    for number in range(count):
-        index = number % len(digits.labels)
+    for index, label in enumerate(digits.labels):
         events = digits.read(np.array([index]))
-        kept = rng.random(len(events.times)) < 0.98
-        (polarity, y, x), t = np.unravel_index(events.pixels[kept], (2, 34, 34)), events.times[kept]
-        path = root / "Train" / str(digits.labels[index]) / f"{number}.bin"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(
-            np.stack([x, y, polarity << 7 | t >> 16, t >> 8, t], axis=1).astype(np.uint8).tobytes()
-        )
+        (polarity, y, x), t = np.unravel_index(events.pixels, (2, 34, 34)), events.times
+        packed = np.stack([x, y, polarity << 7 | t >> 16, t >> 8, t], axis=1).astype(np.uint8)
+        (folder := root / "Train" / str(label)).mkdir(parents=True, exist_ok=True)
+        for number in range(index, count, len(digits.labels)):
+            packed.compress(rng.random(len(t)) < 0.98, axis=0).tofile(folder / f"{number}.bin")
 
 
-def measure(name, *arguments):
-    """Memory is the resident size of every process added up, which counts shared pages more than once."""
+def measure(name, environment=None, **options):
+    flags = [text for key, value in options.items() for text in (f"--{key}", value)]
     with tempfile.TemporaryDirectory() as run:
-        command = [Path(sys.executable).with_name("testbed"), "calibrate", "--out", run, *map(str, arguments)]
-        began, peak = time.perf_counter(), 0
-        process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        while process.poll() is None:
-            with suppress(psutil.NoSuchProcess):
-                peak = max(
-                    peak, sum(own.memory_info().rss for own in [process, *process.children(recursive=True)])
-                )
-            time.sleep(0.05)
-        if process.returncode:
-            raise click.ClickException(f"{name} ended with status {process.returncode}.")
-        print(f"| {name} | {time.perf_counter() - began:.1f} s | {peak / 1e9:.2f} GB |", flush=True)
+        seconds, peak = run_testbed("calibrate", "--out", run, *flags, **environment or {})
+    print(f"| {name} | {seconds:.1f} s | {peak:.2f} GB |", flush=True)
+
+
+def first(folder):
+    for name in ("The first, which compiles", "The second"):
+        measure(name, {"NUMBA_CACHE_DIR": str(folder)})
+
+
+def samples(folder):
+    write_recordings(folder, 20_000 + TWIN_SAMPLES)
+    for count in (2_000, 20_000):
+        measure(f"{count:,} on air and {TWIN_SAMPLES:,} in the twin", data=folder, samples=count)
+
+
+def classes(folder):
+    measure("1,000 classes", **workloads.write("1,000 classes", folder, 10_000))
+
+
+def sensor(folder):
+    measure("640 × 480, with 440,000 events a sample", **workloads.write("640 × 480", folder, 300))
+
+
+CASES = {case.__name__: case for case in (first, samples, classes, sensor)}
 
 
 @click.command(help=__doc__)
-def main():
+@click.option("--only", type=click.Choice(list(CASES)), multiple=True, help="Some cases. Default: all.")
+def main(only):
     print("| Calibration | Time | Peak memory |\n|---|---|---|")
-    measure("No arguments")
-    with tempfile.TemporaryDirectory() as root:
-        write_recordings(Path(root), 20_000 + TWIN_SAMPLES)
-        for samples in (2_000, 6_000, 10_000, 20_000):
-            measure(f"replay, {samples:,} on air", "--data", root, "--samples", samples)
-        measure("paper, 6,000 on air", "--data", root, "--method", "paper")
+    for name in only or CASES:
+        with tempfile.TemporaryDirectory() as folder:
+            CASES[name](Path(folder))
 
 
 if __name__ == "__main__":

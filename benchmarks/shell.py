@@ -15,7 +15,7 @@ TESTBED = Path(sys.executable).with_name("testbed")
 NOT_CERTIFIED = 3  # Which an untrained model earns, after all the same work.
 
 
-def testbed(*arguments, **environment):
+def run_testbed(*arguments, **environment):
     """Its seconds, and its peak memory in GB.
 
     That is the resident size of every process added up, which counts the pages that they share more than once.

@@ -1,19 +1,17 @@
 """Compiled loops, and the threads that run them."""
 
-import functools
 import gc
-import hashlib
 import os
-import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
 from numba.core import event
 from numba.extending import register_jitable
+
+from testbed.kernel_files import KernelFiles
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -21,8 +19,6 @@ Result = TypeVar("Result")
 # Each thread holds a batch, so the cap bounds memory on large machines.
 MAX_THREADS = 8
 
-_ROOT = Path(__file__).parents[1]
-_OWN_IMPORT = re.compile(rb"^from ((?:testbed|drivers)[\w.]*) import", re.MULTILINE)
 _FAST = {"contract", "reassoc"}
 
 
@@ -32,8 +28,7 @@ def _compiler(**options: Any) -> Callable[[Callable], Any]:
             function
         )
         if not numba.config.DISABLE_JIT:
-            # Numba watches only the kernel's own file, but builds in the functions and constants that it imports.
-            jitted._cache._cache_file._source_stamp = _source_stamp(Path(function.__code__.co_filename))
+            jitted._cache._cache_file = KernelFiles(jitted._cache)
         return jitted
 
     return compiled
@@ -47,23 +42,6 @@ fast_kernel = _compiler(fastmath=_FAST)
 inner_kernel = _compiler(forceinline=True, _nrt=False)
 # For what only a `fast_kernel` calls. It compiles sooner, because Python gets no way in.
 fast_helper = register_jitable(fastmath=_FAST, error_model="numpy", no_cfunc_wrapper=True)
-
-
-@functools.cache
-def _source_stamp(file: Path) -> frozenset[bytes]:
-    """The digests of a source file and of all that it imports from this project, however indirectly."""
-    files = [file]
-    for own in files:
-        files += [imported for imported in _read_source(own)[1] if imported not in files]
-    return frozenset(_read_source(own)[0] for own in files)
-
-
-@functools.cache
-def _read_source(file: Path) -> tuple[bytes, list[Path]]:
-    source = file.read_bytes()
-    modules = (_ROOT.joinpath(*name.decode().split(".")) for name in _OWN_IMPORT.findall(source))
-    imported = [own / "__init__.py" if own.is_dir() else own.with_suffix(".py") for own in modules]
-    return hashlib.sha256(source).digest(), imported
 
 
 class _PauseCollector(event.Listener):

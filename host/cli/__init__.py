@@ -1,6 +1,8 @@
 """The `testbed` command. Commands import their work when they run, so that `--help` is instant."""
 
+import atexit
 import errno
+import gc
 import importlib
 import keyword
 import logging
@@ -70,6 +72,9 @@ def main() -> None:
     Exit status: 0 done, 1 the bench or the run failed, 2 bad input, 3 nothing could be certified,
     4 the monitor raised its drift alarm.
     """
+    # Numba and Matplotlib make so many objects that searching them for garbage would add a second to a command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     log = logging.getLogger("testbed")
     log.setLevel(logging.INFO)
     log.handlers = [_Messages()]

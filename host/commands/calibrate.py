@@ -14,6 +14,7 @@ from host.bench_file import load_config, override
 from host.calibration.certifying import certify_plan
 from host.calibration.inputs import Inputs, check_inputs
 from host.calibration.planning import make_plan
+from host.calibration.rehearsal import compiling_ahead
 from host.config import Config
 from host.own_parts import require_same_parts
 from host.progress import log
@@ -61,7 +62,10 @@ def calibrate(
     That nothing could be certified is a result, not an error: check `certificate.certified`.
     Raises `InputError` for bad input, before anything is sent, and `BenchError` if the bench or disk fails.
     """
-    return reported(calibrate_request(load_config(config, settings), out, plan_only, track))
+    request = load_config(config, settings)
+    with compiling_ahead(request.link.name):
+        result = calibrate_request(request, out, plan_only, track)
+    return reported(result)
 
 
 def calibrate_request(

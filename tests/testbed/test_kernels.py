@@ -7,13 +7,17 @@ import subprocess
 import sys
 
 import numba
+import numpy as np
 
-from testbed import kernels
+from testbed import kernel_files, kernels
+from testbed.link.decision import log_loss
+from testbed.networks.loops import Product, Rows
 
 
 def test_a_kernel_is_compiled_again_when_what_it_imports_indirectly_changes(tmp_path):
     (package := tmp_path / "testbed").mkdir()
-    shutil.copy(kernels.__file__, package)
+    for module in (kernels, kernel_files):
+        shutil.copy(module.__file__, package)
     head = "from testbed.kernels import kernel\n"
     sources = {
         "__init__": "",
@@ -43,3 +47,13 @@ def test_compiling_leaves_the_garbage_collector_as_it_was():
             assert gc.isenabled() == enabled
     finally:
         gc.enable()
+
+
+def test_arguments_of_other_types_never_share_a_file():
+    grid = np.zeros((2, 2))
+    frozen = grid.copy()
+    frozen.flags.writeable = False
+    arrays = grid, grid.T, grid[:, :1], grid.astype(np.float32), grid[0], frozen
+    values = *arrays, *((own,) for own in arrays), *map(Rows, arrays), *map(Product, arrays)
+    files = log_loss._cache._cache_file
+    assert len({files._name(((numba.typeof(own),), "processor")) for own in values}) == len(values)
