@@ -5,7 +5,6 @@ All have the same chip rate, samples, trigger and wake-up threshold, and errors 
 """
 
 import math
-from dataclasses import replace
 
 import click
 import numpy as np
@@ -15,7 +14,7 @@ from testbed.data.selection import unseen
 from testbed.links import FIT_SAMPLES, Link
 from testbed.networks.engine import Engine
 from testbed.networks.model import load_model
-from testbed.parts import NOT_FOUND
+from testbed.networks.settings import Architecture, TrainingSettings
 from testbed.path import RadioPath, SimRadio
 from testbed.pipeline import Pipeline
 from testbed.schedule import schedule
@@ -24,9 +23,22 @@ from testbed.streaming.battery import Costs, Power, Rates
 from testbed.thresholds import Thresholds
 
 STEPS, STOP = 10, 3
-LINKS = [(name, STEPS) for name in ("standalone", "ofdm-analog", "ofdm-digital", "label")] + [("label", 40)]
-SNRS_DB, GRADED_SNRS_DB = (0, 2, 4, 6, 10, 20), (5, 10, 15, 20, 30)
-GRADED = [("standalone", None), ("ofdm-analog", None), *(("ofdm-digital", bits) for bits in (1, 2, 4, 8))]
+SPIKE_LINKS = "standalone", "ofdm-analog", "ofdm-digital"
+LINKS = [(name, STEPS) for name in (*SPIKE_LINKS, "label")] + [("label", 40)]
+SNRS_DB = 0, 2, 4, 6, 10, 20
+
+# An encoder of one narrow layer, and a short packet: what a spike can hold then limits the decoder.
+BITS, GRADED_STEPS, GRADED_SNRS_DB = (1, 2, 4, 8), 4, (4, 7, 10, 15, 25)
+SHORT = {"packet_steps": GRADED_STEPS, "signal_steps": 10, "frame_steps": 20}
+SMALL = {"encoder_layers": (), "split_neurons": 10, "decoder_hidden": 128, "readout": "leaky"}
+TRAINING = {
+    "batch_size": 64,
+    "learning_rate": 1.2,
+    "snr_db": (10, 25),
+    "channels": ("tdl-a",),
+    "augment": False,
+}
+PRESENTATIONS = 24_000
 
 
 def table(title, header, rows):
@@ -56,8 +68,8 @@ class Meter(SimRadio):
 class Entry:
     """One link, with the samples that it sends."""
 
-    def __init__(self, model, name, steps, data, indices):
-        link = Link.of(model, LinkSettings(name=name, packet_steps=steps))
+    def __init__(self, model, settings, data, indices):
+        link, name, steps = Link.of(model, settings), settings.name, settings.packet_steps
         self.link = link.with_fitted(link.fit(data.read(indices[:FIT_SAMPLES])))
         self.title, self.data, self.indices = f"`{name}`, {steps} steps", data, indices
         grid = self.link.grid()
@@ -79,6 +91,9 @@ class Entry:
         """Its tables with the whole packet read, and with an early stop."""
         sent = self.send(path_to(self.link, channel, snr_db, energy / self.energy))
         return self.pipeline.replay(sent, self.rows, [self.setting, self.setting | {"stop": STOP}])
+
+    def errors(self, channel, snrs_db, energy):
+        return (f"{1 - self.results(channel, snr, energy)[0].mean('right'):.1%}" for snr in snrs_db)
 
     def costs(self, energy):
         """Of one event at 10 dB, with an early stop. Joules are the model's of docs/running.md."""
@@ -102,56 +117,61 @@ class Entry:
         )
 
 
-def amplitude_errors(link, spikes, energy):
-    """Root mean square, of a full spike. A packet that is not heard reads as silence."""
-    zeros, receiver, setting = np.zeros(len(spikes), np.int64), link.demodulator, link.grid().receiver[0]
-    signal = link.modulator.modulate(spikes, zeros)
-    for snr_db in GRADED_SNRS_DB:
-        path = path_to(link, "tdl-a", snr_db, energy / packet_energy(signal.chips))
-        chips = receiver.digitise(path.send([signal], zeros, zeros, np.random.default_rng(0)).lanes)
-        alarms = link.wake_up.alarms(link.wake_up.measure(chips[:, 0], None)[0], setting)
-        found = receiver.acquire(receiver.search(chips, alarms), alarms).found
-        heard, read = np.flatnonzero(found != NOT_FOUND), np.zeros(spikes.shape)
-        lock = receiver.tune(chips, heard, found[heard])
-        read[heard] = receiver.payload.demodulate(chips[:, 0], lock, receiver.preamble, STEPS)
-        yield f"{np.sqrt(np.mean((read - spikes) ** 2)):.3f}"
+def graded_model(bits, data, seed):
+    """Trained from random weights through each spike link in turn. All get the same samples and updates."""
+    from testbed.networks.training import Trainer
+
+    indices = np.random.default_rng(0).permutation(len(data.labels))[:PRESENTATIONS]
+    training = TrainingSettings(**TRAINING, links=SPIKE_LINKS, epochs=PRESENTATIONS // len(indices))
+    shape, link = Architecture(**SMALL, spike_bits=bits), LinkSettings(**SHORT)
+    trainer = Trainer(data, np.sort(indices), np.zeros(0, np.uint64), shape, link, training, seed)
+    for _ in range(training.epochs):
+        list(trainer.run_epoch())
+    return trainer.model()
 
 
-def graded_rows(model):
-    """The payloads alone, with no network: 40% of the neurons spike, with amplitudes from 0 to 1."""
-    shape = model.shape.model_copy(update={"graded": True})
-    model = replace(model, header=model.header.model_copy(update={"architecture": shape}))
-    chances, amplitudes = np.random.default_rng(0).random((2, 500, STEPS, model.split))
-    spikes, energy = (chances < 0.4) * amplitudes, None
-    for name, bits in GRADED:
-        link = Link.of(model, LinkSettings(name=name, spike_bits=bits))
-        energy = energy or packet_energy(link.modulator.packets(spikes))
-        title = f"`{name}`" + f", {bits} bit{'s' * (bits != 1)}" * bool(bits)
-        yield title, str(link.demodulator.step_chips()), *amplitude_errors(link, spikes, energy)
+def graded_rows(train, test, indices, seed):
+    energy = None
+    for bits in BITS:
+        model = graded_model(bits, train, seed)
+        for name in (*SPIKE_LINKS, "label"):
+            entry = Entry(model, LinkSettings(name=name, **SHORT), test, indices)
+            energy = energy or entry.energy
+            chips = entry.link.demodulator.step_chips()
+            yield str(bits), f"`{name}`", str(chips), *entry.errors("tdl-a", GRADED_SNRS_DB, energy)
 
 
-@click.command(help=__doc__)
-@click.option("--data", help="An N-MNIST root. Default: the embedded digits.")
-@click.option("--samples", default=1_000, help="Of Test.")
-def main(data, samples):
-    model = load_model("nmnist")
-    data = open_data(data, "Test", model.shape)
-    indices = np.random.default_rng(0).permutation(unseen(data, model.trained_on).indices)[:samples]
-    entries = [Entry(model, *own, data, indices) for own in LINKS]
+def binary_tables(model, data, indices):
+    entries = [
+        Entry(model, LinkSettings(name=name, packet_steps=steps), data, indices) for name, steps in LINKS
+    ]
     energy = entries[0].energy
     for channel in ("none", "tdl-a"):
-        rows = (
-            (own.title, *(f"{1 - own.results(channel, snr, energy)[0].mean('right'):.1%}" for snr in SNRS_DB))
-            for own in entries
-        )
+        rows = ((own.title, *own.errors(channel, SNRS_DB, energy)) for own in entries)
         title = f"Wrong or unanswered, of {len(indices):,} samples on the channel `{channel}`"
         table(title, ("Link", *(f"{snr} dB" for snr in SNRS_DB)), rows)
     spent = "Sensor: encoder", "decoder", "radio", "Receiver: radio", "decoder"
     header = "Link", "Pulses before scaling", "Wrong", "Receiver on, steps", *spent
     rows = ((own.title, *own.costs(energy)) for own in entries)
     table(f"One event at 10 dB on `none` with stop = {STOP}, and its modelled µJ", header, rows)
-    header = "Link", "Chips a step", *(f"{snr} dB" for snr in GRADED_SNRS_DB)
-    table("The error in graded spikes' amplitudes on `tdl-a`", header, graded_rows(model))
+
+
+@click.command(help=__doc__)
+@click.option("--data", help="An N-MNIST root. Default: the embedded digits.")
+@click.option("--samples", default=1_000, help="Of Test.")
+@click.option(
+    "--graded", is_flag=True, help="In place of nmnist, train small models with 1 to 8 bits a spike."
+)
+@click.option("--seed", default=0, help="Of that training.")
+def main(data, samples, graded, seed):
+    model = load_model("nmnist")
+    test = open_data(data, "Test", model.shape)
+    indices = np.random.default_rng(0).permutation(unseen(test, model.trained_on).indices)[:samples]
+    if not graded:
+        return binary_tables(model, test, indices)
+    header = "Bits", "Link", "Chips a step", *(f"{snr} dB" for snr in GRADED_SNRS_DB)
+    rows = graded_rows(open_data(data, "Train", model.shape), test, indices, seed)
+    table(f"Wrong or unanswered, of {len(indices):,} samples on the channel `tdl-a`", header, rows)
 
 
 if __name__ == "__main__":

@@ -94,7 +94,7 @@ def _whole_link(bench: Config) -> tuple[Check, float | None]:
         return _check("Link", False, str(error)), None
     found = (
         f"{nominal.woken:.0%} of packets woke the receiver, and it read {nominal.read:.0%}, "
-        f"with {nominal.wrong:.1%} of spikes wrong."
+        f"with {nominal.wrong:.1%} of their contents wrong."
     )
     needed = -min(bench.promise.levels())
     fix = f"The promises ask for {needed:g} dB. Raise the SNR or, where echoes are long, run_chips in [link]."

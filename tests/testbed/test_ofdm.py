@@ -11,6 +11,7 @@ from testbed.link.air import complex_noise
 from testbed.link.ofdm.label import WORDS, Label
 from testbed.link.ofdm.spikes import Analog, Digital
 from testbed.link.ofdm.symbols import Symbols
+from testbed.link.standalone.impulses import Impulses
 from testbed.link.standalone.synchronisation import Lock
 from tests.testbed.test_standalone import PREAMBLE, codes
 from tests.testbed.test_standalone import Air as ImpulseAir
@@ -73,6 +74,23 @@ def test_qpsk_errs_as_theory_says_in_rayleigh_fading_with_echoes_in_the_prefix()
     wrong = (told(Digital(symbols(32)), spikes, 12, taps) > 0.5) != spikes
     bit_snr = USEFUL * 10**1.2 / 2
     assert wrong.mean() == pytest.approx((1 - np.sqrt(bit_snr / (1 + bit_snr))) / 2, rel=0.06)
+
+
+@pytest.mark.parametrize(("bits", "snr_db"), [(2, 14), (4, 26)])
+def test_analog_levels_err_as_amplitude_keying_does(bits, snr_db):
+    top = 2**bits - 1
+    levels = np.random.default_rng(0).integers(top + 1, size=(300, 20, 10))
+    read = told(Analog(symbols(10), graded=True, bounded=True), levels / top, snr_db)
+    expected = 2 * top / (top + 1) * ndtr(-np.sqrt(USEFUL * 10 ** (snr_db / 10) / 2) / top)
+    assert np.mean(np.rint(read * top) != levels) == pytest.approx(expected, rel=0.05)
+
+
+def test_impulses_and_subcarriers_read_bounded_amplitudes_about_as_well_as_the_noise_allows():
+    spikes = np.random.default_rng(0).integers(16, size=(100, 12, 10)) / 15
+    for payload, useful in ((Impulses(0, 10, 32, True, True), 1), (Analog(symbols(10), True, True), USEFUL)):
+        estimates = Air(payload, spikes, 10).estimates()
+        assert estimates.min() == 0 and estimates.max() == 1
+        assert np.mean((estimates - spikes) ** 2) < 1 / (2 * useful * 10)
 
 
 def test_the_label_errs_as_orthogonal_signals_do():

@@ -18,19 +18,22 @@ from testbed.link.standalone.parts import (
 )
 from testbed.link.standalone.synchronisation import Lock
 
-BIT = math.sqrt(
-    1 / 2
-)  # A bit is ± this: half a pulse's energy, as a neuron takes that spikes every other step.
-SPIKE_POWER = 0.5  # That the receiver expects of a graded spike.
+# A bit is ± this: half a pulse's energy, as a neuron takes that spikes every other step.
+BIT = math.sqrt(1 / 2)
+SPIKE_POWER = 0.5  # That the receiver expects of a graded spike with no bounds.
 MODULE_BITS = 4  # Of a torch module's graded spike, which has no levels of its own.
 
 
 @dataclass(frozen=True)
 class Analog:
-    """A `Payload` with one value for each neuron: its spike's amplitude. A silent neuron sends nothing."""
+    """A `Payload` with one value for each neuron: its spike's amplitude. A silent neuron sends nothing.
+
+    graded, bounded: as for `Impulses`.
+    """
 
     symbols: Symbols
     graded: bool = False
+    bounded: bool = False
     description = "OFDM symbols whose amplitudes are the spikes"
 
     @property
@@ -41,12 +44,14 @@ class Analog:
         return self.symbols.send(spikes)
 
     def demodulate(self, chips: np.ndarray, lock: Lock, preamble: Preamble, steps: int) -> np.ndarray:
-        """The chance that each neuron spiked, or its expected amplitude if `graded`."""
+        """The chance that each neuron spiked, or its amplitude if `graded`."""
         _, spikes, held = self.symbols.receive(chips, lock, preamble, steps, self._expect)
         return spikes * held[..., None]
 
     def _expect(self, matched: np.ndarray, energy: np.ndarray, earlier: np.ndarray) -> np.ndarray:
         """The share of neurons that spike is learned from the packet so far, as for impulses."""
+        if self.bounded:
+            return np.clip(matched / energy, 0, 1)
         spiked = np.minimum(np.abs(earlier), 1).sum(axis=(1, 2))
         prior = logit((1 + spiked) / (5 + earlier[0].size))[:, None]
         if not self.graded:
@@ -101,7 +106,7 @@ class OfdmPart(PacketPart):
         bits = self._bits() if digital else 1
         shape = bits * impulses.neurons, 2 * impulses.beacons, impulses.step_chips, link.prefix_chips
         symbols = Symbols(link.wake_address, *shape)
-        return Digital(symbols, bits) if digital else Analog(symbols, impulses.graded)
+        return Digital(symbols, bits) if digital else Analog(symbols, impulses.graded, impulses.bounded)
 
     def _bits(self) -> int:
         """Of a spike on air: the model's own, unless the link is to send fewer."""

@@ -14,9 +14,8 @@ from testbed.link.standalone.packet import TICK, Preamble, shared_generator
 from testbed.link.standalone.synchronisation import Lock
 
 USED = 1 - ROLL_OFF  # The share of the subcarriers that lie where the radios' filters are flat.
-EARLY = (
-    2  # Chips by which the window begins within the prefix, since a pulse between two samples rises early.
-)
+# Chips by which the window begins within the prefix, since a pulse between two samples rises early.
+EARLY = 2
 PILOT = math.sqrt(1 / 2)  # Two pilot subcarriers take the energy of one of the impulses' beacons.
 DRIFT = 2e-4  # Chips that the timing is allowed to move in a chip: twice the largest clock error.
 

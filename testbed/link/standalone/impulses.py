@@ -32,13 +32,14 @@ class Impulses:
     """A step has a slot for each neuron. Its beacons are pulses that are always sent, so that the receiver
     can follow the carrier while no neuron spikes. Every pulse has a pseudo-random polarity.
 
-    graded: a pulse has the spike's amplitude.
+    graded: a pulse has the spike's amplitude, which has either sign unless it is `bounded` by 0 and 1.
     """
 
     address: int
     neurons: int
     least_chips: int
     graded: bool = False
+    bounded: bool = False
     description = "time-hopped impulses"
 
     @property
@@ -81,7 +82,7 @@ class Impulses:
         estimates = np.zeros((len(lock.frames), steps, self.neurons), np.float32)
         starts = lock.ready + lock.first + preamble.pilot_chips
         known = lock.taps, lock.first, lock.noise, lock.carrier, preamble.pilots
-        shape = *self.hops, self.step_chips, self.graded
+        shape = *self.hops, self.step_chips, self.graded, self.bounded
         _demodulate(np.ascontiguousarray(chips), lock.frames, starts, *known, *shape, estimates)
         return estimates
 
@@ -100,6 +101,7 @@ def _demodulate(
     polarity: np.ndarray,
     size: int,
     graded: bool,
+    bounded: bool,
     estimates: np.ndarray,
 ) -> None:
     """Step by step: turn the carrier back, cancel the pulses' echoes in each other, and follow carrier and taps."""
@@ -151,14 +153,12 @@ def _demodulate(
                     matched = signs[neuron] * _match(rest, at, taps, begin, end) + values[neuron] * energy
                     # The first sweeps solve least squares within bounds, which no wrong decision can mislead.
                     value = matched / (energy + noise / 4)
-                    if graded and sweep == SWEEPS - 1:
-                        value *= _chance(prior + (matched * value - energy * value**2 / 2) * 2 / noise - 1)
+                    if bounded or (not graded and sweep < SWEEPS - 2):
+                        value = min(max(value, 0), 1)
                     elif not graded:
-                        value = (
-                            min(max(value, 0), 1)
-                            if sweep < SWEEPS - 2
-                            else _chance(prior + (2 * matched - energy) / noise)
-                        )
+                        value = _chance(prior + (2 * matched - energy) / noise)
+                    elif sweep == SWEEPS - 1:
+                        value *= _chance(prior + (matched * value - energy * value**2 / 2) * 2 / noise - 1)
                     if abs(value - values[neuron]) > 0.01:
                         change = np.float32(signs[neuron] * (value - values[neuron]))
                         _subtract(rest, at, taps, begin, end, change)

@@ -55,7 +55,9 @@ class PacketPart(Part):
 
     def impulses(self) -> Impulses:
         shape = self.model.shape
-        return Impulses(self.link.wake_address, self.model.split, shape.chips_per_step, shape.graded)
+        return Impulses(
+            self.link.wake_address, self.model.split, shape.chips_per_step, shape.graded, shape.spike_bits > 1
+        )
 
     def attached(self, *context: Any) -> Any:
         own = super().attached(*context)
