@@ -21,12 +21,8 @@ NOT_CERTIFIED = 3
 @options.npu
 @options.nodes
 @options.data
-@click.option(
-    "--model", metavar="NAME|FILE", help="nmnist (default), spoken-digits, or a file from `testbed train`."
-)
-@click.option(
-    "--link", metavar="NAME", help="standalone (default), ofdm-analog, ofdm-digital, label, ideal or paper."
-)
+@options.model
+@options.link
 @options.parts
 @options.channel
 @options.background

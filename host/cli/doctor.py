@@ -13,6 +13,8 @@ from host.cli import FAILED, options
 @options.uri
 @options.rx_uri
 @options.nodes
+@options.model
+@options.link
 @options.channel
 @options.as_json
 def doctor(as_json: bool, **settings: Any) -> None:

@@ -12,9 +12,8 @@ from testbed.errors import BenchError
 @options.npu
 @options.nodes
 @options.data
-@click.option(
-    "--model", metavar="NAME|FILE", help="nmnist (default), spoken-digits, or a file from `testbed train`."
-)
+@options.model
+@options.link
 @click.option("--samples", type=int, help="How many evaluation samples to run. Default: all.")
 @options.seed
 @click.option("--raster", metavar="FILE", help="Draw one sample's spikes in a .png, .svg or .pdf file.")
