@@ -168,7 +168,8 @@ def main(data, samples, graded, seed):
     test = open_data(data, "Test", model.shape)
     indices = np.random.default_rng(0).permutation(unseen(test, model.trained_on).indices)[:samples]
     if not graded:
-        return binary_tables(model, test, indices)
+        binary_tables(model, test, indices)
+        return
     header = "Bits", "Link", "Chips a step", *(f"{snr} dB" for snr in GRADED_SNRS_DB)
     rows = graded_rows(open_data(data, "Train", model.shape), test, indices, seed)
     table(f"Wrong or unanswered, of {len(indices):,} samples on the channel `tdl-a`", header, rows)
