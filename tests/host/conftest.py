@@ -24,6 +24,12 @@ def strict_json(text):
     return json.loads(text, parse_constant=pytest.fail)
 
 
+def edit(file, change):
+    fields = json.loads(file.read_text())
+    change(fields)
+    file.write_text(json.dumps(fields))
+
+
 def timeless(certificate):
     return certificate.model_dump(exclude={"seconds": True, "date": True, "conditions": {"Bursts"}})
 

@@ -12,7 +12,7 @@ from host.terminal.summaries import summarise_dry_run
 from testbed.calibration.blocks import betting
 from testbed.errors import InputError
 from testbed.networks.model import load_model
-from tests.host.test_report import Page, column, table
+from tests.host.pages import Page, column, table
 from tests.recordings import write_part
 
 NAMES = ("<b>zero & $x^$", "=one", "二", *(f"digit {label}" for label in range(3, 10)))

@@ -1,11 +1,10 @@
+"""What the report says and draws."""
+
 import base64
-import csv
-import json
 import re
 import shutil
 import time
 from dataclasses import replace
-from html.parser import HTMLParser
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -35,7 +34,8 @@ from testbed.path import SimRadio
 from testbed.protocols import Heard
 from testbed.thresholds import Threshold
 from tests.host import conftest
-from tests.host.conftest import strict_json
+from tests.host.conftest import edit, strict_json
+from tests.host.pages import Page, column, table
 
 QUICK = conftest.QUICK | {"link": "ideal"}  # test_standalone.py has the figure of a packet.
 FIGURES = [
@@ -50,40 +50,9 @@ FIGURES = [
 ]
 
 
-class Page(HTMLParser):
-    def __init__(self, file):
-        super().__init__()
-        self.tags, self.links, self.figures, self._texts = set(), [], [], []
-        self.feed(file.read_text(encoding="utf-8"))
-        self.text = " ".join("".join(self._texts).split())
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.links += [value for name, value in attributes if name in ("src", "href")]
-        self.figures += [dict(attributes)["id"]] if tag == "figure" else []
-
-    def handle_data(self, text):
-        self._texts += [text] * (self.lasttag != "style")
-
-
 @pytest.fixture
 def finished(finished_ideal):
     return finished_ideal
-
-
-def table(folder, name):
-    with (folder / f"{name}.csv").open(encoding="utf-8") as file:
-        return list(csv.DictReader(file))
-
-
-def column(rows, name):
-    return np.array([float(row[name]) for row in rows])
-
-
-def edit(file, change):
-    fields = json.loads(file.read_text())
-    change(fields)
-    file.write_text(json.dumps(fields))
 
 
 def test_a_calibration_writes_a_report_that_needs_nothing_else(finished):
@@ -299,80 +268,3 @@ def test_a_trace_may_have_several_ticks_to_a_step(finished):
     assert columns["wake_up"][30] == 30 and columns["step"][30] == 10
     assert columns["active_inputs"][::3] == tuple(evidence.example.counts)
     assert {line.get_xdata()[-1] for line in chart.figure.axes[3].lines if len(line.get_xdata()) > 2} == {60}
-
-
-def test_a_figure_that_cannot_be_drawn_costs_only_itself(run, monkeypatch, caplog):
-    monkeypatch.delattr("host.reporting.frame.strips")
-    page = Page(host.report(run).file)
-    assert page.figures == [name for name in FIGURES if name != "timeline"]
-    assert "could not be drawn" in page.text and "leaves out its figure timeline" in caplog.text
-
-
-def test_a_failure_to_draw_loses_no_certificate(finished, run, monkeypatch, caplog):
-    for name in ("certificate.json", "report.html"):
-        (run / name).unlink()
-    with monkeypatch.context() as broken:
-        broken.delattr("host.commands.report.render_page")
-        result = host.resume(run)
-    assert result.certificate.tested == finished.certificate.tested and result.file.exists()
-    assert result.report is None and "Try again with: testbed report" in caplog.text
-    assert host.resume(run).report.exists()
-
-
-@pytest.mark.parametrize(
-    ("name", "harm", "message"),
-    [
-        ("certificate.json", None, "incomplete: it has no certificate yet"),
-        ("twin.npz", None, "is missing, so the run is incomplete"),
-        ("bench.json", b"", "bench.json is damaged"),
-        ("twin.npz", b"PK", "twin.npz is damaged"),
-        ("twin.npz", b"PK\5\6" + bytes(18), "twin.npz is damaged"),
-        ("tables/000.npz", b"", "000.npz is damaged"),
-        ("certificate.json", b"[]", "certificate.json is damaged"),
-        ("certificate.json", lambda fields: fields.update(alpha=0.01), "certificate.json is damaged"),
-        (
-            "certificate.json",
-            lambda fields: fields["thresholds"].update(decide=0.1),
-            "certificate.json is damaged",
-        ),
-        (
-            "certificate.json",
-            lambda fields: fields["measured"].update(energy=1),
-            "certificate.json is damaged",
-        ),
-        ("certificate.json", lambda fields: fields.update(format=3), "from a newer testbed"),
-        ("request.json", lambda fields: fields.update(format=3, config=[]), "from a newer testbed"),
-    ],
-)
-def test_a_run_is_called_incomplete_damaged_or_newer(finished, run, name, harm, message):
-    if harm is None:
-        (run / name).unlink()
-    elif callable(harm):
-        edit(run / name, harm)
-    else:
-        (run / name).write_bytes(harm)
-    result = CliRunner().invoke(main, ["report", str(run)])
-    assert result.exit_code == 2 and message in result.stderr.splitlines()[-1]
-    assert (run / "report.html").read_bytes() == finished.report.read_bytes()
-
-
-@pytest.mark.parametrize(
-    ("arguments", "message"),
-    [
-        ("absent", "is not a run"),
-        ("plan.json", "is not a certificate"),
-        (". --out plan.json", "must end in .html"),
-        (". --figures plan.json", "Cannot make the folder"),
-        (". --figures here --format gif", "Choose pdf, svg, png"),
-        (". --format svg", "with --figures"),
-    ],
-)
-def test_bad_input_gets_one_message(run, monkeypatch, arguments, message):
-    monkeypatch.chdir(run)
-    result = CliRunner().invoke(main, ["report", *arguments.split()])
-    assert result.exit_code == 2 and message in result.stderr.splitlines()[-1]
-
-
-def test_a_certificate_that_was_never_made_is_named(finished):
-    with pytest.raises(InputError, match=r"There is no .*certificate-alpha0.3-gamma1.0.json. Make it with"):
-        host.report(finished.run / "certificate-alpha0.3-gamma1.0.json")

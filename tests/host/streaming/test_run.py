@@ -1,4 +1,4 @@
-"""`run`, `send`, `listen` and `battery`, on files and sockets."""
+"""`run` on arrays, files, sockets and a camera, and what the streaming commands refuse."""
 
 import io
 import json
@@ -10,49 +10,22 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import sigmf
 import zmq
 from click.testing import CliRunner
-from scipy.signal import resample
 
 import host
 from drivers.streams import Gap, read_ahead
 from host.cli import main
 from host.nodes.local import lava_installed
 from host.streaming import sources
-from testbed.data.digits import Digits
 from testbed.errors import InputError
 from testbed.link.air import complex_noise
 from testbed.link.decision import Lead
 from testbed.link.standalone.parts import EnvelopeDetector
 from tests.host.conftest import QUICK, strict_json
 from tests.host.nodes.serving import reserved_address
-from tests.streams import on_background, write_sigmf
-
-EVENTS = 20
-ONSETS = 700_000 + 901_234 * np.arange(EVENTS)
-DIGITS = Digits("Test")
-CHOSEN = np.random.default_rng(0).choice(len(DIGITS.labels), EVENTS, replace=False)
-
-
-@pytest.fixture(scope="module")
-def events():
-    return np.concatenate(list(on_background(DIGITS, CHOSEN, ONSETS, 19_000_000, np.random.default_rng(0))))
-
-
-@pytest.fixture(scope="module")
-def answers(certified, events):
-    return list(host.run(certified, events))
-
-
-def right(answers):
-    return sum(
-        str(DIGITS.labels[CHOSEN[np.searchsorted(ONSETS, own.time_us) - 1]]) in own.classes for own in answers
-    )
-
-
-def classes(answers):
-    return [own.classes for own in answers]
+from tests.host.streaming.conftest import EVENTS, ONSETS, right
+from tests.streams import write_sigmf
 
 
 def test_each_event_gets_one_answer_when_its_packet_is_over(certified, answers):
@@ -229,86 +202,6 @@ def test_neighbours_and_interference_are_calibrated_and_streamed(tmp_path, event
     assert not host.evaluate(result.run, samples=50).certified_link
 
 
-def test_listening_windows_save_the_wake_up_receivers_power(certified, events):
-    stream = host.run(certified, events, windows=0.1)
-    heard, status = list(stream), stream.status
-    assert len(heard) >= 15 and (awake := status.receiver.sensors[0].awake) < 0.6
-    assert status.battery.receiver.items["wake_up_receiver"] == pytest.approx(95e-6 * awake)
-
-
-@pytest.fixture(scope="module")
-def sent(certified, events, tmp_path_factory):
-    """A recording from `send`, and its packets."""
-    path = tmp_path_factory.mktemp("sent") / "packets.sigmf-meta"
-    assert host.send(certified, events, sigmf=path).sensor.packets == EVENTS
-    return path, captures(path)
-
-
-def captures(path):
-    recording = sigmf.sigmffile.fromfile(str(path))
-    recording.validate()
-    return np.split(
-        recording.read_samples(), [own["core:sample_start"] for own in recording.get_captures()[1:]]
-    )
-
-
-def test_listen_reads_what_send_wrote_with_its_times(certified, sent, answers):
-    stream = host.listen(certified, sigmf=sent[0])
-    heard = list(stream)
-    assert len(heard) == len(sent[1]) == EVENTS and stream.status.receiver.sensors[0].missed == 0
-    assert sum(own.classes == other.classes for own, other in zip(heard, answers, strict=True)) >= 16
-    assert np.allclose(*(np.diff([own.time_us for own in each]) for each in (heard, answers)), atol=40)
-
-
-@pytest.mark.parametrize(
-    ("gain", "ppm", "datatype"), [(1e-6, 50, "cf32_le"), (1e5, -50, "cf32_le"), (900, 20, "ci16_le")]
-)
-def test_listen_needs_only_a_recording(certified, sent, tmp_path, gain, ppm, datatype):
-    rng, pitch = np.random.default_rng(0), 20_001
-    kept = [number for number in range(EVENTS) if number not in (4, 5)]
-    samples = np.zeros(pitch * EVENTS, complex)
-    for number in kept:
-        samples[777 + number * pitch :][: len(sent[1][number])] = sent[1][number]
-    samples = resample(samples, round(len(samples) * (1 + 1e-6 * ppm)))
-    samples *= np.exp(2j * np.pi * ppm * 2_450 / 4e6 * np.arange(len(samples)))
-    samples = gain * (samples + complex_noise(samples.shape, 3 * (3 / 32) ** 2 / 100, rng))
-    stored = samples if datatype == "cf32_le" else np.rint(samples.view(float))
-    stream = host.listen(certified, sigmf=write_sigmf(tmp_path / "heard", stored, 4e6, datatype))
-    heard, clean = list(stream), list(host.listen(certified, sigmf=sent[0]))
-    assert classes(heard) == [clean[number].classes for number in kept]
-    expected = (777 + pitch * np.array(kept)) / 4 + clean[0].time_us
-    assert np.allclose([own.time_us for own in heard], expected, atol=10)
-    assert stream.status.receiver.sensors[0].missed == 2
-
-
-def test_one_receiver_serves_eight_sensors(certified, events, sent, tmp_path):
-    packets = []
-    for address in range(8):
-        host.send(certified, events, sigmf=tmp_path / str(address), address=address, seconds=3)
-        packets.append(captures(tmp_path / f"{address}.sigmf-meta"))
-    samples = np.concatenate([own for turn in zip(*packets, strict=True) for own in turn])
-    samples += complex_noise(samples.shape, 1e-4, np.random.default_rng(0))
-    path = write_sigmf(tmp_path / "all", samples, 4e6)
-    heard, clean = (
-        list(host.listen(certified, sigmf=path, sensors=range(8))),
-        list(host.listen(certified, sigmf=sent[0])),
-    )
-    assert [(own.sensor, own.classes) for own in heard] == [
-        (n, own.classes) for own in clean[:3] for n in range(8)
-    ]
-    assert [own.sensor for own in host.listen(certified, sigmf=path, sensors=[6])] == [6] * 3
-
-
-def test_send_keeps_its_recording_when_the_source_fails(certified, events, tmp_path):
-    with pytest.raises(InputError, match="backwards"):
-        host.send(certified, [events, events], sigmf=tmp_path / "kept")
-    assert len(captures(tmp_path / "kept.sigmf-meta")) == EVENTS
-    with pytest.raises(InputError, match="never overwritten"):
-        host.send(certified, events, sigmf=tmp_path / "kept")
-    host.send(certified, events, sigmf=tmp_path / "none", seconds=0.5)
-    assert not list(host.listen(certified, sigmf=tmp_path / "none"))
-
-
 @pytest.mark.parametrize(
     ("command", "settings", "message"),
     [
@@ -332,11 +225,6 @@ def test_bad_input_is_named(certified, command, settings, message):
         list(getattr(host, command)(certified, **settings))
 
 
-def test_a_recording_at_another_rate_is_refused(certified, tmp_path):
-    with pytest.raises(InputError, match="has 2 MS/s, and the link was certified at 4"):
-        host.listen(certified, sigmf=write_sigmf(tmp_path / "slow", np.ones(100), 2e6))
-
-
 def test_runs_whose_certificate_does_not_carry_over_are_refused(certified, finished_paper, tmp_path):
     explored = host.explore(certified, out=tmp_path / "explored", parts={"stop_rule": Lead()}).run
     failed = host.calibrate(out=tmp_path / "failed", link="standalone", snr=-10, **QUICK).run
@@ -347,32 +235,3 @@ def test_runs_whose_certificate_does_not_carry_over_are_refused(certified, finis
     ):
         with pytest.raises(InputError, match=reason):
             host.run(run, [])
-
-
-def test_the_ledger_adds_up_and_agrees_with_a_stream(certified, events):
-    idle, busy = (host.battery(certified, events_per_hour=rate).ledger for rate in (0, 3600 * EVENTS / 19))
-    assert idle.receiver.watts == pytest.approx(99.5e-6, rel=1e-3)
-    assert idle.receiver.days == pytest.approx(0.225 * 3 / 99.5e-6 / 24, rel=1e-3)
-    assert idle.always_on.days == pytest.approx(0.225 * 3 / 13.8e-3 / 24, rel=1e-3)
-    stream = host.run(certified, events)
-    list(stream)
-    status = stream.status
-    assert busy.sensor.items["pulses"] == pytest.approx(status.sensor.duty_cycle * 14.4e-3, rel=0.01)
-    on = sum(status.battery.receiver.items[own] for own in ("start_ups", "main_receiver", "false_wake_ups"))
-    assert on == pytest.approx(status.receiver.duty_cycle * 13.8e-3)
-    assert busy.receiver.items["main_receiver"] == pytest.approx(
-        status.battery.receiver.items["main_receiver"], rel=0.3
-    )
-    larger = host.battery(certified, events_per_hour=0, mah=450, power={"wake_receiver_watts": 0}).ledger
-    assert larger.receiver.days == pytest.approx(2 * 99.5 / 4.5 * idle.receiver.days, rel=0.01)
-    assert "This is a model" in CliRunner().invoke(main, ["battery", str(certified)]).stdout
-
-
-def test_the_report_plots_the_ledger_against_the_event_rate(certified, tmp_path):
-    host.report(certified, tmp_path, format="svg", out=tmp_path / "report.html")
-    table = np.genfromtxt(tmp_path / "battery.csv", delimiter=",", names=True)
-    ledger = host.battery(certified, events_per_hour=table["events_per_hour"][12]).ledger
-    assert table["sensor_days"][12] == pytest.approx(ledger.sensor.days, rel=1e-3)
-    assert np.all(np.diff(table["sensor_days"]) < 0) and np.all(
-        table["receiver_days"] > 50 * table["always_on_days"]
-    )
