@@ -120,7 +120,9 @@ class Sender:
         self, bench: Bench, number: int, batch: int, rows: Table, settings: Sequence[Thresholds]
     ) -> Arrays:
         """`replay` keeps the capture. `paper` sends far more frames, and keeps only their table."""
-        began, rng = time.time(), generator(self._config.seed, Stream.ON_AIR, number, batch)
+        # The runs of `like` chose the shortlist and may have this seed, but they had other samples.
+        apart = [int(self._plan.digests[SAMPLES], 16)] if self._config.like else []
+        began, rng = time.time(), generator(self._config.seed, Stream.ON_AIR, number, batch, *apart)
         sensor = self._link.grid_of(settings).sensor
         sent = bench.pipeline.transmit(
             *self._samples, rows, sensor, bench.path, rng, self._link.longest(settings)

@@ -24,6 +24,13 @@ from tests.host.conftest import QUICK, timeless
 from tests.recordings import open_folder, real_nmnist, write_part
 
 
+def test_a_run_like_another_with_the_same_seed_meets_new_onsets_fading_and_noise(finished, tmp_path):
+    new = host.calibrate(out=tmp_path, like=finished, **QUICK | {"samples": 300, "twin_samples": 50})
+    then, now = (Run(own.run).read_arrays("batches/000-00000.npz") for own in (finished, new))
+    assert np.mean(then["onsets"] == now["onsets"]) < 0.2
+    assert np.mean(then["chips"][:250, :, :32] == now["chips"][:250, :, :32]) < 0.5
+
+
 def test_replay_sends_each_sample_once_and_picks_the_cheapest_certified_setting(finished):
     certificate = finished.certificate
     assert certificate.certified
