@@ -9,6 +9,7 @@ from typing import Any
 from host.bench_file import read_bench
 from host.calibration.goal import promised
 from host.config import Config
+from host.own_parts import gather_parts
 from host.runs.finished import Finished
 from host.runs.run import RunLike
 from host.scope import describe_link
@@ -115,7 +116,9 @@ def open_certified(run: RunLike) -> Finished:
 
 def laid_over(finished: Finished, bench: str | Path | None, settings: dict[str, Any]) -> Config:
     """The run's bench under a bench file, and both under `settings`. A URI chooses the Pluto."""
-    merged = {} if bench is None else read_bench(bench)
+    merged: dict[str, Any] = {}
+    if bench is not None:
+        merged = gather_parts(read_bench(bench), Path(bench).parent, finished.config.model_dump()["parts"])
     if merged.get("model") == finished.config.model:
         del merged["model"]
     for key, value in settings.items():
@@ -147,12 +150,11 @@ def require_address(address: int) -> int:
     return int(address)
 
 
-def require_duty_cycle(duty_cycle: float) -> float:
+def require_duty_cycle(duty_cycle: float) -> None:
     if not 0 < duty_cycle <= 1:
         raise InputError(
             f"--duty-cycle is a share of the time, such as 0.01 for 1%, but it is {duty_cycle:g}."
         )
-    return duty_cycle
 
 
 def require_seconds(seconds: float | None) -> float:

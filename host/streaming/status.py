@@ -79,7 +79,7 @@ class Listening(Record):
 class Status(Record):
     """outside: what is now outside the certificate. warnings: the first time that each thing was.
 
-    battery: the model's ledger for what has happened, where both ends are at hand.
+    battery: the model's ledger for what has happened, where both ends are at hand. Torch modules have none.
     """
 
     link: str
@@ -136,13 +136,14 @@ class Meter:
 
     def status(self) -> Status:
         sensor, receiver = self._sensor(), self._receiver()
+        priced = self.seconds and not self._deployment.link.model.of_modules
         return Status(
             link=self.link,
             sensor=sensor,
             receiver=receiver,
             outside=self._outside,
             warnings=list(self._warnings.values()),
-            battery=self._ledger(sensor, receiver) if sensor and receiver and self.seconds else None,
+            battery=self._ledger(sensor, receiver) if sensor and receiver and priced else None,
         )
 
     def _find_outside(self) -> Iterator[tuple[str, str]]:

@@ -6,6 +6,7 @@ import runpy
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import host
@@ -71,6 +72,15 @@ def test_a_planned_run_resumes_with_the_modules_and_is_monitored(example, tmp_pa
         host.resume(run, data=data)
     assert host.resume(run, model=made_again(example), data=data).certificate.certified
     assert host.monitor(run, model=model, data=example["samples"](2_100, 2_300), frames=100).frames == 100
+
+
+def test_modules_answer_a_stream_whose_status_has_no_battery(example):
+    ((events, label),) = example["samples"](2_100, 2_101)
+    steps, channels = (example["rng"].random((600, 32)) < 0.02).nonzero()
+    times, channels = np.append(1_000 * steps, events["t"] + 300_000), np.append(channels, events["x"])
+    order = times.argsort()
+    stream = host.run(example["folder"], {"t": times[order], "x": channels[order]}, model=example["model"])
+    assert any(str(label) in answer.classes for answer in stream) and stream.status.battery is None
 
 
 @pytest.mark.parametrize(

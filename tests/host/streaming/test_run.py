@@ -235,3 +235,14 @@ def test_runs_whose_certificate_does_not_carry_over_are_refused(certified, finis
     ):
         with pytest.raises(InputError, match=reason):
             host.run(run, [])
+
+
+def test_a_bench_file_names_its_parts_from_its_own_folder(tmp_path, events):
+    (tmp_path / "beside_the_bench.py").write_text(
+        "from testbed.link.decision import Lead\n\nclass Mine(Lead):\n    pass\n"
+    )
+    (bench := tmp_path / "bench.toml").write_text('parts.stop_rule = "beside_the_bench.py:Mine"')
+    run = host.calibrate(
+        bench, out=tmp_path / "run", **QUICK | {"samples": 150, "twin_samples": 60, "alpha": 0.3}
+    )
+    assert len(list(host.run(run, events, config=bench, seconds=2))) == 2
