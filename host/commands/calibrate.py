@@ -97,7 +97,7 @@ def resume(
     Plutos' new addresses, `nodes` other machines for the same parts, and `npu` another back end. On a finished run,
     another `alpha` or `gamma` certifies the stored batches again, with no radio, in a file beside the first.
     """
-    began, folder = time.perf_counter(), Run.existing(run.run if isinstance(run, Calibration) else Path(run))
+    began, folder = time.perf_counter(), Run.existing(run)
     stored = folder.config()
     if folder.request().exploration and not folder.has(PLAN):
         raise InputError(f"{folder.path} is an exploration that never began. Delete it, and explore again.")

@@ -12,7 +12,7 @@ from drivers.framing.layout import IF, SAMPLES_PER_CHIP
 from host.files import require_new, whole_file, write_whole
 from host.runs.iq import read_raw
 from host.runs.records import Record
-from host.runs.run import BATCHES, SAMPLES, Run
+from host.runs.run import BATCHES, SAMPLES, Run, RunLike
 from host.scope import describe_link
 from testbed.data.dataset import OUTLIER
 from testbed.errors import InputError
@@ -32,14 +32,14 @@ class SigmfExport(Record):
     samples: int
 
 
-def export_sigmf(run: str | Path, out: str | Path) -> SigmfExport:
+def export_sigmf(run: RunLike, out: str | Path) -> SigmfExport:
     """Write `out`.sigmf-meta and `out`.sigmf-data from a run that was made with `keep_iq`.
 
     Each burst is a capture, and each frame an annotation. A lost frame's annotation spans its whole burst.
     """
-    folder = Run.existing(Path(run))
+    folder = Run.existing(run)
     config, radio = folder.config(), folder.radio()
-    batches = sorted(f"{BATCHES}/{file.name}" for file in (folder.path / BATCHES).glob("*.npz"))
+    batches = sorted(f"{BATCHES}/{file.name}" for file in (folder.path / BATCHES).glob("[!.]*.npz"))
     if not config.keep_iq:
         raise InputError(f"{folder.path} kept no raw samples. Make a run with `testbed calibrate --keep-iq`.")
     if not (batches and radio):

@@ -14,7 +14,7 @@ from host.config import Config
 from host.own_parts import require_same_parts
 from host.progress import log
 from host.runs.records import Background, Certificate, Plan
-from host.runs.run import CERTIFICATE, SAMPLES, Run, RunLike
+from host.runs.run import CERTIFICATE, SAMPLES, Run, RunLike, is_certificate
 from host.unseen import seen_by
 from host.wording import count_samples
 from testbed.batches import Track
@@ -42,12 +42,9 @@ class Finished:
     def open(cls, run: RunLike) -> "Finished":
         """From a run's folder, or one of its certificate files. Says if it is incomplete, damaged or too new."""
         path = Path(run)
-        is_file = path.is_file() or (path.match("certificate*.json") and not path.is_dir())
-        folder, name = (
-            (Run.existing(path.parent), path.name) if is_file else (Run.existing(path), CERTIFICATE)
-        )
-        if not path.is_dir() and not path.match("certificate*.json"):
-            raise InputError(f"{path} is not a certificate. Give the run's folder, {folder.path}.")
+        if path.is_file() and not is_certificate(path):
+            raise InputError(f"{path} is not a certificate. Give a run's folder.")
+        folder, name = Run.existing(path), path.name if is_certificate(path) else CERTIFICATE
         config = folder.config()
         if not folder.has(CERTIFICATE):
             raise InputError(

@@ -32,6 +32,10 @@ RunLike = str | os.PathLike[str]
 _GRID = TypeAdapter(Grid)
 
 
+def is_certificate(path: RunLike) -> bool:
+    return Path(path).match("certificate*.json") and not Path(path).is_dir()
+
+
 def report_name(certificate: str) -> str:
     """The report that goes with a certificate's file."""
     return f"report{certificate.removeprefix('certificate').removesuffix('.json')}.html"
@@ -41,7 +45,9 @@ class Run(RecordFolder):
     """The folder of one calibration."""
 
     @classmethod
-    def existing(cls, path: Path) -> "Run":
+    def existing(cls, run: RunLike) -> "Run":
+        """From its folder, or one of its certificate files."""
+        path = Path(run).parent if is_certificate(run) else Path(run)
         if not (path / REQUEST).is_file():
             raise InputError(
                 f"{path} is not a run: it has no {REQUEST}. Give a folder from `testbed calibrate`."

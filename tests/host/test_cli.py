@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
+import host
 from host.cli import main
+from testbed.errors import InputError
 from tests.host.conftest import run_testbed, strict_json
 from tests.random_models import random_model
 
@@ -114,6 +116,12 @@ def test_export_writes_a_runs_networks_and_says_what_is_missing(finished, tmp_pa
     result = CliRunner().invoke(main, ["export", str(finished.run), "--nir", str(tmp_path)])
     assert "NIR cannot carry:\n- " in result.stdout
     assert sorted(path.name for path in tmp_path.iterdir()) == ["decoder.nir", "encoder.nir"]
+
+
+def test_the_exports_take_the_result_of_calibrate(finished, tmp_path):
+    assert all(file.is_file() for file in host.export_nir(finished, tmp_path).files.values())
+    with pytest.raises(InputError, match="kept no raw samples"):
+        host.export_sigmf(finished, tmp_path / "samples")
 
 
 def test_examples_are_those_of_the_checkout_and_never_replace_a_file(tmp_path):

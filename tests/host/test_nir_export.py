@@ -149,5 +149,5 @@ def test_it_says_what_is_left_out_and_never_overwrites(tmp_path):
     assert nir.read(result.files["decoder"]).metadata["not_carried"].splitlines() == list(result.not_carried)
     with pytest.raises(InputError, match="never overwritten"):
         export_nir("nmnist", tmp_path / "new")
-    with pytest.raises(InputError, match="Cannot make the folder"):
+    with pytest.raises(InputError, match="Choose another place"):
         export_nir("nmnist", result.files["decoder"])
