@@ -3,6 +3,7 @@
 from typing import Any
 
 from host.runs.finished import Finished
+from host.runs.run import PLAN
 from host.tables import dotted
 from testbed.links import Link
 from testbed.settings import AIDED_LINKS
@@ -58,12 +59,19 @@ def unfairness(runs: list[Finished], differing: dict[str, list[Any]]) -> list[st
         "Only the label link's sensor runs the decoder, which the receiver's energy does not show.": (
             len({run.certificate.link == "label" for run in runs}) > 1
         ),
-        "Some of these share their captures, so their errors are not independent.": any(
-            run.certificate.shares_captures_with for run in runs
-        )
-        or len({run.folder.path.resolve() for run in runs}) < len(runs),
+        "Some of these share their captures, so their errors are not independent.": (
+            len(set(map(_captures, runs))) < len(runs)
+        ),
+        "An exploration is no certificate: its parts were tried on stored captures, which flatters the best.": any(
+            run.certificate.exploration for run in runs
+        ),
     }
     return [reason for reason, holds in reasons.items() if holds]
+
+
+def _captures(run: Finished) -> str:
+    """The digest of the plan that sent them."""
+    return run.plan.explores.plan if run.plan.explores else run.folder.digest(PLAN)
 
 
 def _settings(run: Finished) -> dict[str, Any]:

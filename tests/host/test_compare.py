@@ -10,6 +10,7 @@ import host
 from host.cli import main
 from testbed.calibration.intervals import confidence_intervals
 from testbed.errors import InputError
+from testbed.link.decision import LogLoss
 from testbed.table import Table
 from tests.host.conftest import QUICK, strict_json
 
@@ -84,6 +85,13 @@ def test_a_second_certificate_is_known_by_its_own_alpha(run):
     result = host.compare(run, host.resume(run, alpha=0.2))
     assert result.differences == {"alpha": [0.1, 0.2], "promise.loss": [0.1, 0.2]}
     assert "share their captures" in result.warnings[-1] and result.rows[0].run == "run"
+
+
+def test_an_exploration_is_named_and_only_its_own_run_shares_its_captures(finished, finished_ideal, tmp_path):
+    explored = host.explore(finished, out=tmp_path, parts={"score": LogLoss()})
+    for other, shared in ((finished, True), (finished_ideal, False)):
+        warnings = " ".join(host.compare(explored, other).warnings)
+        assert "exploration is no certificate" in warnings and ("share their captures" in warnings) == shared
 
 
 def test_bad_input_is_named(finished, tmp_path):
