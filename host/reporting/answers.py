@@ -84,7 +84,7 @@ def coverage(evidence: Evidence) -> Chart:
     sets = evidence.nominal["sets"]
     own, classes = class_coverage(sets, evidence.nominal["label"]), np.arange(sets.shape[1])
     target, worst = 1 - evidence.run.certificate.alpha, np.nanargmin(own.share)
-    names, independent = evidence.class_names, not evidence.clips
+    names, independent = evidence.class_names, evidence.units() == "samples"
     named = names != list(map(str, classes))
     on_axis = named and len(names) <= MAX_NAMED_CLASSES
 
@@ -117,7 +117,7 @@ def coverage(evidence: Evidence) -> Chart:
     if independent:
         caption += "samples. Intervals are Clopper-Pearson's, each for its class alone."
     else:
-        caption += "clips. There are no intervals, because clips of one recording are not independent."
+        caption += f"samples. There are no intervals, because only whole {evidence.units()} are independent."
     bounds = (own.low, own.high) if independent else ([None] * len(names),) * 2
     rows = list(zip(names, own.samples, own.share, *bounds, strict=True))
     return Chart("Coverage per class", caption, figure, ("class", "samples", "coverage", "low", "high"), rows)

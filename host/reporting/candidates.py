@@ -118,7 +118,7 @@ def _pass_mark(evidence: Evidence) -> tuple[float, str]:
     promise = Promise("loss", "", certificate.alpha, by_hoeffding=certificate.method == "paper")
     blocks = promise.blocks(evidence.frames)
     allowed = round(blocks * promise.pass_mark(evidence.frames, certificate.level))
-    unit = "bursts" if plan.in_bursts else "recordings" if evidence.clips else "samples"
+    unit = "bursts" if plan.in_bursts else evidence.units()
     words = (
         f"The pass mark is {allowed:,} errors in {blocks:,} {unit}: "
         "far enough below α that chance is an unlikely explanation."

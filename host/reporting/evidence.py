@@ -51,6 +51,11 @@ class Evidence:
         """Whether that part was the user's, so that nothing is known of how it works."""
         return role in self.run.config.parts
 
+    def units(self) -> str:
+        """What is independent among the nominal frames, bursts apart."""
+        people = self.run.plan.people
+        return "people" if people and people.are_blocks else "recordings" if self.clips else "samples"
+
     def class_limit(self) -> float | None:
         """The limit on each class's loss, if one was tested."""
         promises = self.run.certificate.promises

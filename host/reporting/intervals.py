@@ -27,8 +27,8 @@ def twin_intervals(run: Finished, decides: tuple[float, ...], tables: list[Table
         decide = verdict.thresholds[DECIDE]
         above, air = bisect.bisect_left(decides, decide), table.rows(table["nominal"]).at(decide)
         expected = arrays["expected"][:, place, :, max(above - 1, 0) : above + 1]
-        # Clips of one recording are not independent, and a column that never varied may have by one in all.
-        shares = len(air) / run.plan.blocks * (1 / len(air) + 1 / arrays["samples"])
+        # Only whole recordings or people are independent, and a column that never varied may have by one in all.
+        shares = len(air) / run.certificate.blocks * (1 / len(air) + 1 / arrays["samples"])
         variances = np.array([air[name].var() + 1 / len(air) for name in COLUMNS])
         margin = SPREADS * np.sqrt(np.outer(shares, variances))[..., None]
         intervals.append([(expected - margin).min(axis=(0, 2)), (expected + margin).max(axis=(0, 2))])

@@ -25,6 +25,7 @@ from testbed.link.decision import LogLoss
 from testbed.networks.model import load_model
 from testbed.table import Table
 from tests.host.conftest import ONE_PROMISE, QUICK
+from tests.host.pages import Page
 from tests.recordings import write_part
 
 MODEL, CLIPS = load_model("nmnist"), {"subject_pattern": r"p\d+", "recording_pattern": ""}
@@ -148,6 +149,8 @@ def test_many_people_are_held_out_whole_certified_as_new_resumed_and_explored(tm
         certificate.subject_loss
     ) & {*trained}
     assert np.mean([*certificate.subject_loss.values()]) == pytest.approx(certificate.measured.loss)
+    page = Page(run.report).text
+    assert "errors in 105 people" in page and "only whole people are independent" in page
     assert set(host.evaluate(run).subject_loss) == {f"p{n}" for n in range(200)} - {*trained}
     explored = host.explore(run, out=tmp_path / "explored", parts={"score": LogLoss()}, alpha=0.3).certificate
     assert explored.people == certificate.people
