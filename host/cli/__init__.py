@@ -17,6 +17,7 @@ from testbed.errors import Error, InputError
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 DISK_FULL = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
+BAD_PATH = errno.EACCES, errno.EROFS, errno.ENAMETOOLONG
 
 
 class _Commands(click.Group):
@@ -43,6 +44,9 @@ class _Commands(click.Group):
             click.echo(f"Error: {error}", err=True)
             sys.exit(BAD_INPUT if isinstance(error, InputError) else FAILED)
         except OSError as error:
+            if error.errno in BAD_PATH and error.filename:
+                click.echo(f"Error: Cannot use {error.filename}: {error.strerror}.", err=True)
+                sys.exit(BAD_INPUT)
             # Libraries write too: caches, temporary files and standard output.
             if error.errno not in DISK_FULL:
                 raise

@@ -10,6 +10,6 @@ def titled_rows(*rows: tuple[str, str]) -> str:
     wrapper = textwrap.TextWrapper(WIDTH - MARGIN, break_long_words=False, break_on_hyphens=False)
     bodies = (wrapper.wrap(text) if text.endswith(".") else [text] for _, text in rows)
     return "\n".join(
-        title.ljust(MARGIN) + ("\n" + " " * MARGIN).join(body)
+        f"{title} ".ljust(MARGIN) + ("\n" + " " * MARGIN).join(body)
         for (title, _), body in zip(rows, bodies, strict=True)
     )

@@ -101,6 +101,7 @@ def test_plan_prints_frames_airtime_and_disk(tmp_path):
         ("calibrate --out junk", "Cannot make junk"),
         ("calibrate --resume .", "is not a run"),
         ("evaluate absent", "is not a run"),
+        pytest.param(f"evaluate {'x' * 300}", "File name too long", id="a long name"),
     ],
 )
 def test_bad_input_gets_one_message_and_leaves_nothing(tmp_path, monkeypatch, arguments, message):
