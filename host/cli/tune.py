@@ -15,8 +15,8 @@ from host.cli.calibrate import NOT_CERTIFIED
 @click.option("--start", type=float, help="A value that is known to be safe. Default: the bench's own.")
 @click.option("--step", type=float, help="Between the values. Default: about a fortieth of the range.")
 @click.option("--seek", metavar="WHAT", help="lowest (default for the gain), highest, or objective.")
-@click.option("--trials", type=int, help="Default: 10.")
-@click.option("--unsafe", type=float, help="The share of trials that may be unsafe. Default: 0.3.")
+@click.option("--trials", type=int, help="Default: 6, or enough for two to be unsafe.")
+@click.option("--unsafe", type=float, help="The share of trials that may be unsafe. Default: 0.35.")
 @click.option("--trial-samples", type=int, help="Samples in a trial. Default: 250.")
 @options.config
 @options.radio

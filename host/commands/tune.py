@@ -29,7 +29,8 @@ from testbed.batches import Track, untracked
 from testbed.errors import InputError
 from testbed.tuning.search import Observation, Search
 
-TRIALS, UNSAFE, TRIAL_SAMPLES = 10, 0.3, 250
+TRIALS, UNSAFE, TRIAL_SAMPLES = 6, 0.35, 250
+USEFUL_UNSAFE = 2  # Trials: one to pass the edge, and one to close in on it.
 MOST_TRIALS, FEWEST_SAMPLES = 999, 50
 
 
@@ -75,7 +76,7 @@ def tune(
     """Search `setting` on air `between` two values, from a `start` that is known to be safe, and certify the result.
 
     By default it finds the lowest `pluto.tx_gain_db`, down to 20 dB below the bench's own. `seek` is "lowest",
-    "highest" or "objective". Of the `trials` (10), each on `trial_samples` (250), at most the share `unsafe` (0.3)
+    "highest" or "objective". Of the `trials` (6), each on `trial_samples` (250), at most the share `unsafe` (0.35)
     are unsafe. `config`, `out` and `settings` are those of `calibrate`. `resume` names a search to finish.
     An unsafe start and a value that fails its test are results, not errors: check `certificate`.
     """
@@ -114,8 +115,11 @@ def tune(
 
 def _budget(trials: int | None, unsafe: float | None, samples: int | None) -> tuple[int, int, int]:
     """The trials, how many of them may be unsafe, and the samples of each."""
-    trials, unsafe = TRIALS if trials is None else trials, UNSAFE if unsafe is None else unsafe
-    samples = TRIAL_SAMPLES if samples is None else samples
+    unsafe, samples = UNSAFE if unsafe is None else unsafe, TRIAL_SAMPLES if samples is None else samples
+    if trials is None:
+        trials = max(
+            TRIALS, math.ceil(USEFUL_UNSAFE / unsafe) if unsafe * MOST_TRIALS >= USEFUL_UNSAFE else 0
+        )
     if not (2 <= trials <= MOST_TRIALS and 0 <= unsafe < 1 and samples >= FEWEST_SAMPLES):
         raise InputError(
             f"--trials must be from 2 to {MOST_TRIALS}, --unsafe a share below 1, and --trial-samples at least "

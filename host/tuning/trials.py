@@ -21,7 +21,7 @@ from host.runs.run import REQUEST, Run
 from host.tuning.records import Trial
 from testbed.batches import Stream, Track, generator, map_batches, untracked
 from testbed.calibration.procedures import Replay
-from testbed.data.dataset import BLOCK
+from testbed.data.dataset import BLOCK, OUTLIER
 from testbed.errors import SignalError
 from testbed.link.sensing import Scene
 from testbed.links import Link
@@ -107,8 +107,15 @@ class Trials:
     def _draw(self, config: Config, number: int) -> tuple[np.ndarray, Table]:
         """Some of the twin's samples, as indices of the data, and the calibration's schedule in miniature."""
         inputs, planned = self._inputs, self._inputs.rows
-        drawn = generator(config.seed, Stream.TUNING, number).permutation(inputs.twin)[: self._samples]
-        indices, scale = inputs.pool.indices[drawn], min(len(drawn) / len(inputs.on_air), 1)
+        shuffled = generator(config.seed, Stream.TUNING, number).permutation(inputs.twin)
+        is_outlier = inputs.data.labels[inputs.pool.indices[shuffled]] == OUTLIER
+        known = shuffled[~is_outlier][: self._samples]
+        scale = min(len(known) / np.count_nonzero(planned["nominal"]), 1)
+        # The twin's mix of samples and outliers is not the test's.
+        drawn = np.append(
+            known, shuffled[is_outlier][: math.ceil(scale * np.count_nonzero(planned["outlier"]))]
+        )
+        indices = inputs.pool.indices[drawn]
         silent = math.ceil(scale * np.count_nonzero(planned["silent"]))
         labels, levels = inputs.data.labels[indices], list(promised(config).levels())
         bursts = 1 if inputs.in_bursts else None

@@ -41,7 +41,7 @@ class Observation(NamedTuple):
 def gaussian_process(
     tried: np.ndarray, observed: np.ndarray, places: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A `Surrogate` with a prior of mean 0 and variance 1. Its kernel is fixed: ten trials could not fit one."""
+    """A `Surrogate` with a prior of mean 0 and variance 1. Its kernel is fixed: a few trials could not fit one."""
     from sklearn.gaussian_process import GaussianProcessRegressor  # Slow to import.
     from sklearn.gaussian_process.kernels import Matern
 
@@ -62,6 +62,11 @@ def caution(unsafe: int, done: int, trials: int, allowed: int) -> float:
     return math.inf if excess >= 1 else float(ndtri((1 + max(float(excess), 0)) / 2))
 
 
+def _outcomes(trials: int, allowed: int) -> int:
+    """How many places of an edge so many trials can tell apart, if at most `allowed` are unsafe."""
+    return sum(math.comb(trials, unsafe) for unsafe in range(allowed + 1))
+
+
 @dataclass(frozen=True)
 class Search:
     """Among rising `values`, from the one at `start`. At most `allowed` of the `trials` at other values are unsafe."""
@@ -80,7 +85,8 @@ class Search:
         beta = caution(sum(not own.safe for own in history), len(history), self.trials, self.allowed)
         if not history or beta == math.inf:
             return self.start
-        return self._cheapest(self._looks_safe(history, beta), self._costs(history, OPTIMISM))
+        among = self._looks_safe(history, beta) & self._within_stride(history)
+        return self._cheapest(among, self._costs(history, OPTIMISM))
 
     def start_failed(self, history: Sequence[Observation]) -> bool:
         """Whether the start was unsafe. There is then nothing to fall back on."""
@@ -103,6 +109,21 @@ class Search:
         strains = np.log(np.clip([own.strain for own in history], 1 / CLIP, CLIP))
         mean, spread = self._predict(history, strains - UNTRIED)
         return UNTRIED + mean + beta * spread <= 0
+
+    def _within_stride(self, history: Sequence[Observation]) -> np.ndarray:
+        """bool [value]: near enough to the furthest safe trial that those left could still find the edge.
+
+        The values in doubt are split as the two outcomes' later trials can tell them apart.
+        """
+        if self.seek == "objective":
+            return np.ones(len(self.values), bool)
+        ranks = np.arange(len(self.values)) * (1 if self.seek == "highest" else -1)
+        safe = max(ranks[own.place] for own in history if own.safe)
+        unsafe = [ranks[own.place] for own in history if not own.safe]
+        doubted = min((rank for rank in unsafe if rank > safe), default=ranks.max() + 1) - safe
+        trials, allowed = self.trials - len(history), self.allowed - len(unsafe)
+        share = _outcomes(trials - 1, allowed - 1) / _outcomes(trials, allowed)
+        return ranks <= safe + max(round(doubted * share), 1)
 
     def _costs(self, history: Sequence[Observation], optimism: float) -> np.ndarray:
         """[value], in any unit. Only the objective has to be learned."""

@@ -107,7 +107,9 @@ def test_a_start_that_is_not_heard_is_an_unsafe_trial_and_certifies_nothing(tmp_
         ({"between": (-30, -40)}, "a low number"),
         ({"step": 0}, "--step"),
         ({"radio": "sim"}, "does not read"),
-        ({"unsafe": 0.05}, "allows none"),
+        ({"unsafe": 0.05, "trials": 10}, "allows none"),
+        ({"unsafe": 0}, "allows none"),
+        ({"unsafe": float("nan")}, "a share below 1"),
         ({"trials": 0}, "--trials"),
     ],
 )

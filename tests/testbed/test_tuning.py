@@ -60,6 +60,14 @@ def test_it_ends_just_above_a_noisy_edge():
         assert -0.25 <= GAINS[search.choice(searched(search, strain))] - edge <= 1
 
 
+@pytest.mark.parametrize(("seek", "start", "sign"), [("lowest", START, 1), ("highest", 0, -1)])
+def test_six_trials_come_within_a_decibel_wherever_the_edge_is(seek, start, sign):
+    search = Search(GAINS, start, seek, 6, 2)
+    for edge in GAINS[2:-2:2]:
+        history = searched(search, lambda gain, edge=edge: 0.2 + 0.6 * 6 ** (sign * (edge - gain)))
+        assert 0 <= sign * (GAINS[search.choice(history)] - edge) <= 1
+
+
 def test_it_finds_the_least_objective_and_the_highest_value():
     def strain(value):
         return 0.3 if value < -34 else 9.0
@@ -80,4 +88,4 @@ def test_an_unsafe_start_ends_the_search_with_no_choice():
 
 def test_a_wrong_surrogate_cannot_choose_beyond_the_safe_trials():
     search = Search(GAINS, START, "lowest", 10, 3, reckless)
-    assert search.choice(searched(search, lambda gain: 0.5 if gain > -40 else 9.0)) == START
+    assert GAINS[search.choice(searched(search, lambda gain: 0.5 if gain > -40 else 9.0))] > -40
