@@ -5,21 +5,22 @@ or earlier run used. Calibrations are drawn from that, and judged by the procedu
 choice costs its objective on the whole population, and a refusal costs γ times the classes.
 """
 
+import bisect
 import functools
 import sys
 import tempfile
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
 import click
 import numpy as np
-from scipy.stats import binomtest
+from scipy.stats import binomtest, sem, t
 
 from host.background import TWIN, share
 from host.bench_file import load_config
 from host.calibration.goal import goal_of, plan_frames, procedure_of, promised
 from host.calibration.inputs import check_inputs
-from host.config import LIKE_SAMPLES, LIKE_SHORTLIST
 from testbed.batches import generator, untracked
 from testbed.belief import Draw, posterior, prior
 from testbed.calibration.pareto import NEAR_ALPHA
@@ -33,13 +34,19 @@ from testbed.twin import Twin
 UWB = Path(__file__).parents[2] / "shared/data/channels/apartment_uwb.npz"
 OFFSETS = (0, -6, 0, 6, 0, -3, 0, -6)
 SOUNDED = 32  # Responses, the fewest at which `sound` stops.
+POPULATION = (
+    6_000  # Samples. With fewer, their luck in the hardest class outweighs what the methods differ by.
+)
+PERFECT, FIXED = "A twin that knows the site", "The best setting at each of some fixed SNRs"
+PRIOR, SOUNDING = "The prior, which is the default", f"A sounding of {SOUNDED} responses"
+LIKE = "`--like` all the other sites"
 
 
 class Plan:
     """The frames and procedure of a calibration with so many samples and candidates."""
 
-    def __init__(self, config, link, labels, samples, count):
-        config = config.model_copy(update={"shortlist": count})
+    def __init__(self, config, link, labels, samples, count, in_order=False):
+        config = config.model_copy(update={"shortlist": count, "in_order": in_order})
         self.count, self.rows = count, plan_frames(config, np.resize(labels, samples), np.arange(samples))
         self.procedure = procedure_of(
             config, goal_of(config, link.model.shape, self.rows), link.decides(), None
@@ -124,16 +131,27 @@ class Study:
     def __init__(self, config):
         self.config, inputs = config, check_inputs(config, untracked)
         data, for_twin = inputs.data, inputs.pool.indices[inputs.twin]
-        scene, self.unseen = share(inputs.scene, TWIN), inputs.pool.indices[inputs.on_air]
+        scene, self.samples = share(inputs.scene, TWIN), len(inputs.on_air)
+        others = generator(12).permutation(np.setdiff1d(inputs.pool.indices, for_twin))
+        self.unseen = others[: min(POPULATION, 3 * self.samples)]
         link = inputs.link.with_fitted(inputs.link.fit(data.read(for_twin[:FIT_SAMPLES]), scene.recorded))
         self.plan = functools.cache(functools.partial(Plan, config, link, data.labels[self.unseen]))
-        self.plain = self.plan(len(self.unseen), config.shortlist)
+        self.plain = self.plan(self.samples, config.shortlist)
         levels, silent = tuple(promised(config).levels()), np.count_nonzero(self.plain.rows["silent"])
         self.twin = Twin(link, config.twin_channel, data, for_twin, config.seed, levels, silent, scene)
         self.whole = self.twin.simulate(link.grid())
         self.forecast = self.plain.forecast(self.whole)
         self.assumed = self.simulate(config.twin_channel)
         self.draws = list(self.forecast.simulate(self.twin, prior(config.twin_channel).draws))
+
+    def with_fewer_frames(self, in_order):
+        """The plan with the most samples that sends a third fewer frames than the plain one."""
+
+        def frames(samples):
+            return len(self.plan(samples, self.plain.count, in_order).rows)
+
+        samples = bisect.bisect(range(1, self.samples), len(self.plain.rows) * 2 / 3, key=frames)
+        return self.plan(samples, self.plain.count, in_order)
 
     def simulate(self, channel, **changes):
         return replace(self.twin, channel=channel, **changes).simulate(self.forecast.grid)
@@ -171,41 +189,48 @@ def placements(file, count, assumed_db, folder):
 
 
 def compare(study, channels, repeats):
-    plain, count = study.plain, study.plain.count
-    samples = LIKE_SAMPLES * len(study.unseen) // 2_000
-    short, fewer = study.plan(samples, LIKE_SHORTLIST), study.plan(samples, count)
+    """Sites that every method is refused at are left out, since they would add the same to all."""
+    plain, (fewer, ordered) = study.plain, (study.with_fewer_frames(own) for own in (False, True))
     offsets = plain.forecast(study.assumed, Offsets).candidates(study.twin, study.assumed)
-    priors = {plan: study.shortlist(plan, study.draws) for plan in (plain, fewer, short)}
-    runs = [study.simulate(own, indices=study.twin.indices[:2_000]) for own in channels]
-    names = "Perfect twin", "Offsets", "Prior", "Sounded", "Prior", f"Prior, m = {short.count}", "--like"
-    print("| Site | " + " | ".join(names) + " |\n" + "|---" * 8 + "|")
-    print(
-        "| Frames | " + " | ".join(f"{len(own.rows):,}" for own in [plain] * 4 + [fewer, short, short]) + " |"
-    )
-
-    def row(name, costs):
-        print(f"| {name} | " + " | ".join(f"{cost:.2f}" for cost in costs) + " |", flush=True)
-        return costs
-
-    matched = study.site(study.config.twin_channel)
-    row("Matched twin", [np.nan, *(matched.cost(plain, own, repeats) for own in (offsets, priors[plain]))])
-    rows = []
+    priors = {plan: study.shortlist(plan, study.draws) for plan in (plain, fewer, ordered)}
+    runs = [study.simulate(own, indices=study.twin.indices[: study.samples]) for own in channels]
+    costs, frames = defaultdict(list), {}
     for number, channel in enumerate(channels):
-        site = study.site(channel)
-        cases = [
-            (plain, plain.forecast(site.simulation).shortlist([]).candidates),
-            (plain, offsets),
-            (plain, priors[plain]),
-            (plain, study.sounded(channel)),
-            (fewer, priors[fewer]),
-            (short, priors[short]),
-            (short, study.shortlist(short, runs[:number] + runs[number + 1 :])),
-        ]
-        name = f"{Path(channel.name).stem} at {channel.snr_db:.1f} dB"
-        rows.append(row(name, [site.cost(*case, repeats) for case in cases]))
-    means = row("Mean", np.mean(rows, axis=0))
-    row("Excess over the perfect twin", means - means[0])
-    return short
+        site, others = study.site(channel), runs[:number] + runs[number + 1 :]
+        cases = {
+            PERFECT: (plain, plain.forecast(study.simulate(channel)).shortlist([]).candidates),
+            FIXED: (plain, offsets),
+            PRIOR: (plain, priors[plain]),
+            SOUNDING: (plain, study.sounded(channel)),
+            "The prior, with fewer samples": (fewer, priors[fewer]),
+            "That, and `in_order = true`": (ordered, priors[ordered]),
+            LIKE: (ordered, study.shortlist(ordered, others)),
+        }
+        own = [site.cost(*case, repeats) for case in cases.values()]
+        print(f"{Path(channel.name).stem} at {channel.snr_db:.1f} dB:", *np.round(own, 2), file=sys.stderr)
+        for (name, (plan, _)), cost in zip(cases.items(), own, strict=True) if np.ptp(own) else ():
+            costs[name].append(cost)
+            frames[name] = len(plan.rows)
+
+    def excess(name, over):
+        differences = np.subtract(costs[name], costs[over])
+        margin = t.ppf(0.975, len(differences) - 1) * sem(differences)
+        return f"{differences.mean():+.2f} ± {margin:.2f}"
+
+    print(f"{len(costs[PRIOR])} of {len(channels)} sites. The intervals are of 95%, and paired by site.\n")
+    print(
+        "| The candidates come from | Frames | Cost | Over the perfect twin | Over the prior |\n"
+        + "|---" * 5
+        + "|"
+    )
+    for name, own in costs.items():
+        print(
+            f"| {name} | {frames[name]:,} | {np.mean(own):.2f} | {excess(name, PERFECT)} | {excess(name, PRIOR)} |"
+        )
+    print(
+        f"\nOver fixed offsets: {excess(PRIOR, FIXED)} with the prior, {excess(SOUNDING, FIXED)} with a sounding."
+    )
+    return ordered
 
 
 def mislead(study, plan, repeats):
@@ -220,10 +245,10 @@ def mislead(study, plan, repeats):
 @click.option("--data", help="A data set. Default: the embedded digits.")
 @click.option("--model")
 @click.option("--uwb", default=UWB, type=click.Path(exists=True), help="Responses with their `position`.")
-@click.option("--sites", default=6, type=click.IntRange(2, 24))
-@click.option("--repeats", default=20, help="Calibrations of each site by each method.")
+@click.option("--sites", default=8, type=click.IntRange(2, 24))
+@click.option("--repeats", default=30, help="Calibrations of each site by each method.")
 def main(data, model, uwb, sites, repeats):
-    study = Study(load_config(None, {"data": data, "model": model, "npu": "native", "twin_samples": 2_000}))
+    study = Study(load_config(None, {"data": data, "model": model, "npu": "native"}))
     with tempfile.TemporaryDirectory() as folder:
         short = compare(
             study, list(placements(uwb, sites, study.config.twin_channel.snr_db, folder)), repeats

@@ -59,6 +59,8 @@ def override(
     for key, value in options.items():
         both_tables = isinstance(value, dict) and isinstance(merged.get(key), dict)
         merged[key] = merged[key] | value if both_tables else value
+    if merged.get("like") and not stored:  # A stored run without this key was not tested in order.
+        merged.setdefault("in_order", True)
     if isinstance(link := merged.get("link", {}), dict) and not link.keys() >= SENSOR_SETTINGS:
         merged["link"] = _as_trained(merged.get("model")) | link
     try:

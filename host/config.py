@@ -29,7 +29,7 @@ from testbed.settings import (
 from testbed.streaming.battery import Power
 
 DEFAULT_SAMPLES = {"paper": 6_000, "replay": 2_000}
-LIKE_SAMPLES, LIKE_SHORTLIST = 1_250, 2  # The defaults of a run that learns from others.
+LIKE_SAMPLES = 1_330  # Of a run that learns from others. With the default promises, a third fewer frames.
 # Their receivers have noise of their own, and their path has a gain to measure.
 SAMPLED_RADIOS = "virtual-pluto", "pluto", "gnuradio"
 
@@ -77,6 +77,7 @@ class Config(Settings):
     samples: int | None = Field(None, ge=1, description="Samples on air; 2,000 for replay, 6,000 for paper")
     twin_samples: int = Field(6_000, ge=1, description="The most samples that the twin takes")
     shortlist: int = Field(8, ge=1, le=64, description="Settings that replay tests, m")
+    in_order: bool = Field(False, description="Replay tests them as a fixed sequence; true with like")
     like: tuple[str, ...] = Field((), max_length=64, description="Other sites' runs to learn from")
     seed: int = Field(0, ge=0, lt=1 << 63, description="Seed of everything that is emulated or drawn")
     clips: Clips = Clips()
@@ -112,8 +113,6 @@ class Config(Settings):
         on_nodes = isinstance(nodes, dict) and any(map(nodes.get, SIDES))
         if given.get("uri") or given.get("rx_uri") or on_nodes:
             given = {"radio": "pluto"} | given
-        if given.get("like"):
-            given = {"shortlist": LIKE_SHORTLIST} | given
         link, real, twin = (given.get(table, {}) for table in ("link", "channel", "twin_channel"))
         if isinstance(link, dict) and given.get("method") == "paper":
             given = given | {"link": {"name": "paper"} | link}

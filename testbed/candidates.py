@@ -12,12 +12,13 @@ from scipy.special import bdtrik
 from testbed.batches import Track, untracked
 from testbed.belief import Draw, prior
 from testbed.calibration.bounds import allowed_errors, binomial
+from testbed.calibration.ordering import Imagined, best_order
 from testbed.calibration.pareto import pareto_front
-from testbed.calibration.procedures import Replay, is_informative
+from testbed.calibration.procedures import Replay, ReplayInOrder, is_informative
 from testbed.calibration.promises import Promise
 from testbed.data.dataset import OUTLIER
 from testbed.table import Table
-from testbed.thresholds import PACKET, Thresholds
+from testbed.thresholds import DECIDE, PACKET, Thresholds
 from testbed.twin import Estimates, Simulation, Twin
 
 DRAW_SAMPLES, DRAW_SILENT = 750, 180  # Of each draw's simulation, at most.
@@ -28,11 +29,12 @@ PENALTY = 1e12  # For each promise that a setting seems to break whatever its λ
 SPREADS = 3.5  # Standard errors by which the twin must clear a limit that λd cannot mend.
 CHANCE = 0.9  # A promise that is not tested counts as broken beyond this quantile of its limit.
 DECIDE_STRIDE = 12
+POOL = 2  # A test in order picks its candidates from a shortlist so many times as long.
 
 
 @dataclass(frozen=True)
 class Shortlist:
-    """Settings with λd left open, and what the twin expects of them.
+    """Settings, and what the twin expects of them. λd is left open, or is the floor of a test in order.
 
     places: of the `candidates`, among the settings that share their sensor's.
     costs: [trial, one of those settings], the objective that each imagined test would certify.
@@ -74,6 +76,7 @@ class Forecast:
     def __init__(self, simulation: Simulation, procedure: Replay, on_air: Table, count: int) -> None:
         self._simulation, self._goal, self._on_air, self._count = simulation, procedure.goal, on_air, count
         self._level = functools.partial(procedure.level, candidates=count)
+        self._in_order = isinstance(procedure, ReplayInOrder)
         self._lowered = [own for own in self._goal.promises if own.decide == "lowers"]
         self._marks = {own: self._mark(own) for own in self._lowered if own.samples_needed is None}
         self._others = [own for own in self._goal.promises if own.decide != "lowers"]
@@ -85,7 +88,7 @@ class Forecast:
         self._sensor, _, decision = map(int, np.unravel_index(self.best(costs.mean(axis=0)), whole.shape))
         self.grid = replace(whole, sensor=whole.sensor[self._sensor :][:1])
         self._first = self._sensor * math.prod(self.grid.shape)
-        self._likeliest = costs[:, self._first :][:, : math.prod(self.grid.shape)]
+        self._likeliest = self._imagine(simulation, decides, broken, self._sensor)
         # The longest packet on a shortlist is what goes on air, so none is much longer than it need be.
         lengths = np.array([own.get(PACKET, 0) for own in whole.decision])
         self._too_long = np.tile(lengths > max(lengths[decision], median_low(lengths)), len(whole.receiver))
@@ -100,24 +103,19 @@ class Forecast:
             yield drawn.simulate(self.grid, track)
 
     def shortlist(self, simulations: Iterable[Simulation]) -> Shortlist:
-        """Each setting in turn is the one that most lowers the expected cost of the best on the list.
-
-        So one joins only where those before it would fail or cost more, and no place goes to a hopeless channel.
-        `simulations` are of `grid`, and are what the air may be if it is not the likeliest channel.
-        """
+        """`simulations` are of `grid`, and are what the air may be if it is not the likeliest channel."""
         each, estimates = [self._likeliest], [(self._simulation.estimates, self._sensor)]
         samples = [np.count_nonzero(self._simulation.rows["nominal"])]
         for simulation in simulations:
-            each.append(self.costs(simulation))
+            each.append(self._imagine(simulation, *self._lowest(simulation, TRIALS)))
             estimates.append((simulation.estimates, 0))
             samples.append(np.count_nonzero(simulation.rows["nominal"]))
-        costs, places = np.concatenate(each), list[int]()
-        so_far = np.full((len(costs), 1), np.inf)
-        for _ in range(min(self._count, np.count_nonzero(~self._too_long))):
-            with_each = (np.minimum(so_far, costs) + TIE_BREAK * costs).mean(axis=0)
-            with_each[places] = with_each[self._too_long] = np.inf
-            places.append(self.best(with_each, self._first))
-            so_far = np.minimum(so_far, costs[:, places[-1:]])
+        imagined = Imagined.join(each)
+        if self._in_order:
+            places, decides = self._ordered(imagined)
+        else:
+            places = self._covering(imagined.costs, self._count)
+            decides = [math.inf] * len(places)
         at = np.unravel_index(places, self.grid.shape)
         expected = [
             np.stack(
@@ -125,8 +123,8 @@ class Forecast:
             )
             for own, sensor in estimates
         ]
-        candidates = [self.grid.setting(place) for place in zip(*at, strict=True)]
-        return Shortlist(candidates, places, costs, np.array(expected), np.array(samples))
+        candidates = [self.grid.setting(place) | {DECIDE: x} for *place, x in zip(*at, decides, strict=True)]
+        return Shortlist(candidates, places, imagined.costs, np.array(expected), np.array(samples))
 
     def costs(self, simulation: Simulation) -> np.ndarray:
         """[trial, setting]: the objective at the λd that would pass, or more than any that passes."""
@@ -141,6 +139,38 @@ class Forecast:
             if (cost := costs[index] + PENALTY * self._count_broken(first + index)) < least:
                 best, least = index, cost
         return best
+
+    def _covering(self, costs: np.ndarray, count: int) -> list[int]:
+        """Each setting in turn is the one that most lowers the expected cost of the best on the list.
+
+        So one joins only where those before it would fail or cost more, and no place goes to a hopeless channel.
+        """
+        places, so_far = list[int](), np.full((len(costs), 1), np.inf)
+        for _ in range(min(count, np.count_nonzero(~self._too_long))):
+            with_each = (np.minimum(so_far, costs) + TIE_BREAK * costs).mean(axis=0)
+            with_each[places] = with_each[self._too_long] = np.inf
+            places.append(self.best(with_each, self._first))
+            so_far = np.minimum(so_far, costs[:, places[-1:]])
+        return places
+
+    def _ordered(self, imagined: Imagined) -> tuple[list[int], list[float]]:
+        """Settings and their floors. One that breaks a promise whatever its λd would end the sequence."""
+        pool = self._covering(imagined.costs, POOL * self._count)
+        sound = [place for place in pool if not self._count_broken(self._first + place)]
+        places, floors = best_order(imagined, sound or pool[:1], self._count)
+        return places, [*(self.grid.decide[floor] for floor in floors), -math.inf]
+
+    def _imagine(
+        self, simulation: Simulation, decides: np.ndarray, broken: np.ndarray, sensor: int = 0
+    ) -> Imagined:
+        """Of one setting of the `sensor`, from what `_lowest` gave."""
+        count, settings = len(simulation.grid.decide), math.prod(self.grid.shape)
+        own = slice(sensor * settings, (sensor + 1) * settings)
+        lowest = np.where(broken > 0, count, decides).reshape(-1, decides.shape[3]).T
+        every = np.broadcast_to(np.arange(count), (*decides.shape[:3], count))
+        curves = self._costs(simulation, every, np.zeros_like(every))
+        costs = self._costs(simulation, decides, broken)
+        return Imagined(lowest[:, own], costs[:, own], np.zeros(len(lowest), np.int64), curves[None, :, own])
 
     def _mark(self, promise: Promise) -> float:
         """The loss that should pass. Blocks are taken to lie midway between all alike and independent."""

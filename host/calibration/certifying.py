@@ -30,8 +30,10 @@ def certify_plan(
     """Test the plan's candidates, sending what the run lacks. `began` is the command's `perf_counter`."""
     model, again = run.model(), run.has(CERTIFICATE)
     shape, count = model.shape, len(plan.candidates)
-    # A second certificate can go only as far along the sequence as the first one sent.
-    candidates = plan.candidates[: len(run.certificate().tested) if again else None]
+    # A second certificate can go only as far along the paper's sequence as the first one sent.
+    candidates = plan.candidates[
+        : len(run.certificate().tested) if again and config.method == "paper" else None
+    ]
     lost, spans, latest = [], list[np.ndarray](), dict[int, Round]()
     with ExitStack() as stack:
         sender = Sender(run, config, plan, inputs, stack, track)

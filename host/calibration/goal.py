@@ -12,7 +12,7 @@ from host.own_parts import own_losses
 from testbed.calibration.blocks import betting
 from testbed.calibration.bounds import hoeffding, require_samples, samples_needed
 from testbed.calibration.goals import SINGLE, PromiseSettings, list_promises
-from testbed.calibration.procedures import Goal, InSequence, Procedure, Replay
+from testbed.calibration.procedures import Goal, InSequence, Procedure, Replay, ReplayInOrder
 from testbed.errors import InputError, TooFewSamples
 from testbed.networks.settings import Architecture
 from testbed.schedule import schedule
@@ -55,7 +55,14 @@ def goal_of(config: Config, shape: Architecture, rows: Table, levels: bool = Tru
 
 
 def procedure_of(config: Config, goal: Goal, grid: Sequence[float], digits: int | None) -> Procedure:
-    return InSequence(goal) if config.method == "paper" else Replay(goal, grid, digits=digits)
+    if config.method == "paper":
+        return InSequence(goal)
+    return (ReplayInOrder if config.in_order else Replay)(goal, grid, digits=digits)
+
+
+def splits(config: Config) -> int:
+    """Over how many candidates δ is split, for the promises on missed classes."""
+    return 1 if config.method == "paper" or config.in_order else config.shortlist
 
 
 def require_enough(procedure: Procedure, rows: Table, candidates: int) -> None:
@@ -89,4 +96,4 @@ def _level(config: Config) -> float:
         or config.promise.outliers
         or any(own.reads_answer for own in own_losses(config.parts).values())
     )
-    return config.delta / config.shortlist / (2 if reads_answer else 1)
+    return config.delta / splits(config) / (2 if reads_answer else 1)

@@ -11,7 +11,7 @@ from host.bench.npus import check_npu
 from host.bench.opening import make_link
 from host.bench.radios import check_radio, is_physical
 from host.calibration.earlier import Earlier
-from host.calibration.goal import goal_of, plan_frames, procedure_of, promised, require_enough
+from host.calibration.goal import goal_of, plan_frames, procedure_of, promised, require_enough, splits
 from host.calibration.people import TWIN_LEAST, TWIN_SHARE, Split, split_by_subject, these_people
 from host.config import DEFAULT_SAMPLES, LIKE_SAMPLES, Config
 from host.outliers import split_outliers, with_outliers
@@ -72,8 +72,8 @@ def check_inputs(config: Config, track: Track, loaders: Loaders = UNCACHED) -> I
     for channel in (config.channel, config.twin_channel):
         link.channel(channel)
     if config.samples:  # Before the data is read.
-        test, tests = (hoeffding, 1) if config.method == "paper" else (binomial, config.shortlist)
-        require_samples(test, config.samples, config.alpha, config.delta, tests)
+        test = hoeffding if config.method == "paper" else binomial
+        require_samples(test, config.samples, config.alpha, config.delta, splits(config))
     promised(config)
     scene = open_scene(config, link)
     earlier = Earlier.open(config, link, scene)

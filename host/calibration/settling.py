@@ -19,7 +19,8 @@ class Settling:
     def __init__(self, config: Config, track: Track) -> None:
         if config.method != "replay":
             raise InputError("The paper's method has no shortlist to wait for. Say how many with --links.")
-        self._config, self._track = config.model_copy(update={"npu": "native", "like": ()}), track
+        self._config = config.model_copy(update={"npu": "native", "like": (), "in_order": False})
+        self._track = track
         try:
             self._inputs = check_inputs(self._config, track)
         except InputError as error:

@@ -18,7 +18,7 @@ TOPICS = {
     "the background": ("background",),
     "what is promised": ("alpha", "delta", "promise"),
     "what is minimised": ("gamma", "events_per_hour"),
-    "the method": ("method", "shortlist", "like", "twin_samples"),
+    "the method": ("method", "shortlist", "in_order", "like", "twin_samples"),
     "the number of samples": ("samples",),
 }
 RADIO_TABLES = {

@@ -23,7 +23,7 @@ def twin_intervals(run: Finished, decides: tuple[float, ...], tables: list[Table
     if "expected" not in arrays:
         return None
     intervals = []
-    for place, (verdict, table) in enumerate(zip(run.certificate.tested, tables, strict=True)):
+    for place, (verdict, table) in enumerate(zip(run.certificate.tested, tables, strict=False)):
         decide = verdict.thresholds[DECIDE]
         above, air = bisect.bisect_left(decides, decide), table.rows(table["nominal"]).at(decide)
         expected = arrays["expected"][:, place, :, max(above - 1, 0) : above + 1]

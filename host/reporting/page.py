@@ -61,6 +61,7 @@ def render_page(
         every_class=table.mean("every_class"),
         clips=evidence.clips,
         plan=run.plan,
+        in_order=run.config.in_order and certificate.method == "replay",
         plan_digest=run.folder.digest(PLAN),
         shown=evidence.shown + 1,
         shown_thresholds=evidence.thresholds,

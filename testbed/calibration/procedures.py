@@ -1,4 +1,4 @@
-"""The two ways to test the twin's candidates on air. The bench, the experiments and the public API all run these.
+"""The ways to test the twin's candidates on air. The bench, the experiments and the public API all run these.
 
 A procedure asks for a round of transmissions and is told their tables. It never learns where they came from,
 so resuming is telling it the stored ones.
@@ -141,18 +141,13 @@ class Replay(Procedure):
 
     def test(self, candidates: Sequence[Thresholds], send: Send) -> Iterator[Verdict]:
         for setting, table in zip(candidates, send(0, candidates), strict=True):
-            levels = [(promise, self.level(promise, len(candidates))) for promise in self.goal.tested]
-            lowest = max(own.lowest_decide(table, level) for own, level in levels if own.decide == "lowers")
-            tables = [table.at(decide) for decide in self._worth_trying(lowest + self.margin, table)]
-            others = [(own, level) for own, level in levels if own.decide != "lowers"]
-            kept = next((at for at in tables if all(own.p_value(at) <= level for own, level in others)), None)
-            yield self._verdict(setting, kept or (tables or [table.at(math.inf)])[0], passed=kept is not None)
+            yield self._judge(setting, table, len(candidates))
 
     def level(self, promise: Promise, candidates: int) -> float:
-        if all(own.decide in ("lowers", "unread") for own in self.goal.tested):
+        if all(own.holds_above for own in self.goal.tested):
             return self.goal.delta / candidates
         # A λd can then be too low for one promise or too high for another, and each way gets half.
-        gridded = promise.decide in ("anything", "raises") and self._is_on_grid()
+        gridded = not promise.holds_above and self._is_on_grid()
         return self.goal.delta / candidates / 2 / (len(self.grid) if gridded else 1)
 
     def place(self, candidate: int) -> tuple[int, int]:
@@ -165,6 +160,14 @@ class Replay(Procedure):
             not classes or verdict.measured.objective(gamma) < gamma * classes
         )
 
+    def _judge(self, setting: Thresholds, table: Table, candidates: int, floor: float = -math.inf) -> Verdict:
+        levels = [(promise, self.level(promise, candidates)) for promise in self.goal.tested]
+        lowest = max(floor, *(own.lowest_decide(table, x) for own, x in levels if own.decide == "lowers"))
+        tables = [table.at(decide) for decide in self._worth_trying(lowest + self.margin, table)]
+        others = [(own, level) for own, level in levels if own.decide != "lowers"]
+        kept = next((at for at in tables if all(own.p_value(at) <= level for own, level in others)), None)
+        return self._verdict(setting, kept or (tables or [table.at(math.inf)])[0], passed=kept is not None)
+
     def _is_on_grid(self) -> bool:
         return any(promise.decide == "anything" for promise in self.goal.tested)
 
@@ -174,3 +177,25 @@ class Replay(Procedure):
         if not np.isfinite(lowest):
             return []
         return [short_decimal(lowest, table["scores"], self.digits) if self.digits else lowest]
+
+
+@dataclass(frozen=True)
+class ReplayInOrder(Replay):
+    """One fixed-sequence test through all candidates, so that δ need not be split over them.
+
+    A candidate's own λd is its floor. The test runs down from ∞ to there, and goes on to the next candidate only if
+    the floor passes. No wrong verdict comes before the first candidate whose floor breaks a promise, and one there
+    or after it needs a single test to pass wrongly. That does not hold for a promise that a higher λd can break,
+    so its share of δ is still split.
+    """
+
+    def test(self, candidates: Sequence[Thresholds], send: Send) -> Iterator[Verdict]:
+        in_sequence = [own for own in self.goal.tested if own.holds_above]
+        tables = send(0, [setting.undecided() for setting in candidates])
+        for setting, table in zip(candidates, tables, strict=True):
+            yield self._judge(setting, table, len(candidates), setting[DECIDE])
+            if any(own.p_value(table.at(setting[DECIDE])) > self.level(own, 1) for own in in_sequence):
+                return
+
+    def level(self, promise: Promise, candidates: int) -> float:
+        return super().level(promise, 1 if promise.holds_above else candidates)

@@ -48,6 +48,11 @@ class Promise:
         """The limit on the `losses`."""
         return self.limit / self.most
 
+    @property
+    def holds_above(self) -> bool:
+        """Whether it is kept at every λd above one that keeps it."""
+        return self.decide in ("lowers", "unread")
+
     def losses(self, table: Table) -> np.ndarray:
         """[row], from 0 to 1."""
         values = np.asarray(self.values(table))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from testbed.calibration.procedures import Replay, Verdict, informs_at_every_level
+from testbed.calibration.procedures import Replay, ReplayInOrder, Verdict, informs_at_every_level
 from testbed.calibration.promises import Promise
 from testbed.table import Means, Table
 from testbed.thresholds import Thresholds
@@ -34,7 +34,9 @@ def forecast(procedure: Replay, planned: Table, tables: Sequence[Table]) -> Fore
     judged = [_Candidate(procedure, planned, table, len(tables)).judge() for table in tables]
     passed = [own.measured for own in judged if own.measured]
     cheapest = min(passed, key=lambda means: means.objective(procedure.goal.gamma), default=None)
-    return min(judged, key=lambda own: own.strain)._replace(measured=cheapest)
+    # A test in order that fails its first candidate tries no other.
+    deciding = judged[:1] if isinstance(procedure, ReplayInOrder) else judged
+    return min(deciding, key=lambda own: own.strain)._replace(measured=cheapest)
 
 
 class _Candidate:

@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 import host
-from host.bench_file import load_config
+from host.bench_file import load_config, override
 from host.calibration import settling
 from host.cli import main
 from host.commands import sound as sounding
@@ -40,14 +40,15 @@ def caption_and_rows(run, folder):
 def test_a_run_like_another_tests_new_samples_and_resumes_without_it(run, tmp_path):
     earlier = np.concatenate(marks(run))
     planned = host.calibrate(out=tmp_path / "new", like=run, plan_only=True, **SMALL)
-    assert len(planned.plan.candidates) == 2
+    assert planned.plan.candidates[-1].decide == -np.inf
     assert planned.plan.candidates[0].sense == Run(run).plan().candidates[0].sense
     assert not np.isin(marks(planned.run)[0], earlier).any()
 
     shutil.rmtree(run)
     certificate = host.resume(planned).certificate
-    assert certificate.certified and certificate.level == 0.025
+    assert certificate.certified and certificate.level == 0.05
     assert certificate.frames_on_air == 300
+    assert "tested in order" in (planned.run / "report.html").read_text(encoding="utf-8")
     new = Finished.open(planned.run)
     left = new.unseen_samples(new.config, Digits("Train"), new.folder.model(), None, untracked)
     assert len(left.indices) and not np.isin(used_hashes(left.hashes), earlier).any()
@@ -67,6 +68,11 @@ def test_what_is_learned_is_the_earlier_sites_air(finished, tmp_path):
     assert twin == 1 and earlier < 0.1
     first = Run(finished.run).twin().grid.setting((0, 0, 0))
     assert (planned.plan.candidates[0].stop, planned.plan.candidates[0].packet) != (first.stop, first.packet)
+
+
+def test_a_stored_run_that_learned_from_others_and_split_delta_still_splits_it(finished):
+    stored = load_config(None, {"like": finished}).model_dump()
+    assert stored.pop("in_order") and not override(stored, {}, stored=True).in_order
 
 
 def test_an_earlier_runs_own_parts_are_never_loaded(tmp_path):

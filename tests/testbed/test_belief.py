@@ -62,9 +62,9 @@ def test_a_place_goes_to_a_channel_that_may_be_met_and_none_to_a_hopeless_one(st
 
 
 def test_misleading_runs_cost_no_validity(study, capsys):
-    plan = study.plan(300, 2)
+    plan = study.plan(300, 2, True)
     assert mislead(study, plan, 500)
     assert "500 of 500 calibrations certified" in capsys.readouterr().out
-    lax = study.plan(301, 2)
+    lax = study.plan(301, 2, True)
     lax.procedure = replace(lax.procedure, goal=replace(lax.procedure.goal, delta=0.5))
     assert not mislead(study, lax, 200)
