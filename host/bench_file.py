@@ -56,9 +56,7 @@ def override(
         merged["rx_uri"] = None
     for role in EQUIPMENT.keys() & options.keys():
         merged["parts"] = {own: part for own, part in merged.get("parts", {}).items() if own != role}
-    for key, value in options.items():
-        both_tables = isinstance(value, dict) and isinstance(merged.get(key), dict)
-        merged[key] = merged[key] | value if both_tables else value
+    merged = merge_tables(merged, options)
     if merged.get("like") and not stored:  # A stored run without this key was not tested in order.
         merged.setdefault("in_order", True)
     if isinstance(link := merged.get("link", {}), dict) and not link.keys() >= SENSOR_SETTINGS:
@@ -79,6 +77,16 @@ def override(
             "This bench adds no noise, so --snr has none to set. Change its gains, or use --attenuate."
         )
     return config
+
+
+def merge_tables(settings: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
+    """`settings | options`, but key by key within a table that both have."""
+    return settings | {
+        key: settings[key] | value
+        if isinstance(value, dict) and isinstance(settings.get(key), dict)
+        else value
+        for key, value in options.items()
+    }
 
 
 def _as_table(value: Any) -> Any:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from host.bench_file import read_bench
+from host.bench_file import anchored, merge_tables, read_bench
 from host.calibration.goal import promised
 from host.config import Config
 from host.own_parts import gather_parts
@@ -17,6 +17,7 @@ from host.wording import is_success
 from testbed.errors import InputError
 from testbed.link.standalone.parts import PacketModulator, PacketReceiver
 from testbed.links import Link
+from testbed.networks.model import load_model
 from testbed.settings import ADDRESSES, ChannelSettings
 from testbed.streaming.receiver import Sender, expected_levels
 from testbed.streaming.windows import Windows
@@ -121,10 +122,12 @@ def laid_over(finished: Finished, bench: str | Path | None, settings: dict[str, 
         merged = gather_parts(read_bench(bench), Path(bench).parent, finished.config.model_dump()["parts"])
     if merged.get("model") == finished.config.model:
         del merged["model"]
-    for key, value in settings.items():
-        if value is not None:
-            tables = isinstance(value, dict) and isinstance(merged.get(key), dict)
-            merged[key] = merged[key] | value if tables else value
+    elif isinstance(
+        merged.get("model"), str
+    ):  # It may be the run's own in another place, which its digest shows.
+        merged["model"] = load_model(merged["model"])
+    given = {key: value for key, value in settings.items() if value is not None}
+    merged = merge_tables(merged, anchored(given, Path.cwd()))
     if merged.get("uri") or merged.get("rx_uri"):
         merged = {"radio": "pluto"} | merged
     config = finished.bench_config(merged)

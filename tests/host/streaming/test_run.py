@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 import sys
 import threading
 import time
@@ -18,6 +19,7 @@ from drivers.streams import Gap, read_ahead
 from host.cli import main
 from host.nodes.local import lava_installed
 from host.streaming import sources
+from host.streaming.deployment import Deployment
 from testbed.errors import InputError
 from testbed.link.air import complex_noise
 from testbed.link.decision import Lead
@@ -246,3 +248,15 @@ def test_a_bench_file_names_its_parts_from_its_own_folder(tmp_path, events):
         bench, out=tmp_path / "run", **QUICK | {"samples": 150, "twin_samples": 60, "alpha": 0.3}
     )
     assert len(list(host.run(run, events, config=bench, seconds=2))) == 2
+
+
+def test_a_bench_file_may_name_a_copy_of_the_model_and_keeps_its_snr_under_another_channel(
+    certified, tmp_path
+):
+    shutil.copy(certified / "model.npz", tmp_path)
+    (bench := tmp_path / "bench.toml").write_text('model = "model.npz"\nchannel.snr_db = 17')
+    channel = Deployment.open(certified, bench, {"channel": "tdl-b"}).config.channel
+    assert (channel.name, channel.snr_db) == ("tdl-b", 17)
+    bench.write_text('model = "spoken-digits"')
+    with pytest.raises(InputError, match="not the run's"):
+        host.run(certified, [], config=bench)
