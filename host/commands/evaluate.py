@@ -150,7 +150,9 @@ def evaluate(
         )
         radio = path.radio.describe()
     tested_level = any(abs(level + attenuate) < 0.01 for level in promised(config).levels())
-    covered = finished.covers(config, radio) and tested_level and background == finished.plan.background
+    covered = (
+        finished.covers(config, radio, bench.npu) and tested_level and background == finished.plan.background
+    )
     kept = {
         promise.name for promise in certificate.promises if promise.certified and covered and not strangers
     }

@@ -115,7 +115,7 @@ def monitor(
                 "link": describe_link(config.channel, radio, -fall)
                 + f" {describe_background(background.model_copy(update={'spread': 1}), config.link)}"
                 * (not same_background),
-                "certified_link": finished.covers(config, radio) and same_background and not fall,
+                "certified_link": finished.covers(config, radio, bench.npu) and same_background and not fall,
             }
             path = replace(bench.path, level_db=-fall)
             with closing(

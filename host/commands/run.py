@@ -51,7 +51,7 @@ def run(
         with open_bench(bench_config, link, finished.folder.radio()) as bench, ExitStack() as stack:
             path, radio = replace(bench.path, level_db=-attenuate), bench.path.radio.describe()
             meter.link = describe_link(bench_config.channel, radio, -attenuate)
-            if not finished.covers(bench_config, radio):
+            if not finished.covers(bench_config, radio, bench.npu):
                 meter.link += " This is not the certified link, so the promises do not apply."
             sensor = Sensor(link, bench.pipeline.npu, deployment.setting, duty_cycle)
             rng = generator(bench_config.seed, Stream.RUNNING)

@@ -85,13 +85,13 @@ class Finished:
         record = record_of(scene)
         return share(scene, LATER) if record.digest == self.plan.background.digest else scene, record
 
-    def covers(self, config: Config, radio: dict[str, Any]) -> bool:
-        """Whether a bench, whose radio describes itself as `radio`, is the one that was certified."""
+    def covers(self, config: Config, radio: dict[str, Any], npu: str) -> bool:
+        """Whether a bench that runs `npu`, and whose radio describes itself as `radio`, is the one that was certified."""
         keys = "radio", "channel", "link", "virtual_pluto", "gnuradio"
         same_channel = channel_digest(config.channel) == self.plan.digests["channel"]
         return (
             same_channel
-            and (config.npu == "loihi") == (self.folder.bench().npu == "loihi")  # Its spikes may differ.
+            and (npu == "loihi") == (self.folder.bench().npu == "loihi")  # Its spikes may differ.
             and config.model_dump(include={"parts"}) == self.config.model_dump(include={"parts"})
             and not differences(self.folder.radio() or {}, radio)
             and all(getattr(config, key) == getattr(self.config, key) for key in keys)

@@ -201,5 +201,5 @@ def test_another_channel_on_evaluate_has_its_own_defaults(finished):
 
 def test_a_certificate_does_not_carry_over_to_loihi(finished):
     run = Finished.open(finished)
-    covered = [run.covers(run.bench_config({"npu": npu}), run.folder.radio()) for npu in ("lava", "loihi")]
+    covered = [run.covers(run.config, run.folder.radio(), npu) for npu in ("lava", "loihi")]
     assert covered == [True, False]
