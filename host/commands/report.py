@@ -7,7 +7,7 @@ from pathlib import Path
 from host.files import ensure_folder, write_whole
 from host.progress import log
 from host.reporting import answers, battery, candidates, frame, levels, packet, scores
-from host.reporting.charts import Chart, can_draw, require_format, styled
+from host.reporting.charts import Chart, can_draw, render, require_format, styled
 from host.reporting.evidence import Evidence, gather
 from host.reporting.page import render_page
 from host.runs.finished import Finished
@@ -73,7 +73,7 @@ def report(
         if figures is not None:
             for name, chart in charts.items():
                 picture, table = Path(figures, f"{name}.{format}"), Path(figures, f"{name}.csv")
-                write_whole(picture, pictures[name] if format == "svg" else chart.render(format))
+                write_whole(picture, pictures[name] if format == "svg" else render(chart.figure, format))
                 write_csv(table, chart.header, chart.rows)
                 saved += [picture, table]
     return Report(file, saved)
@@ -86,7 +86,7 @@ def _draw(evidence: Evidence) -> tuple[dict[str, Chart], dict[str, bytes], list[
         name = draw.__name__
         try:
             if chart := draw(evidence):
-                pictures[name], charts[name] = chart.render("svg"), chart
+                pictures[name], charts[name] = render(chart.figure, "svg"), chart
         except Exception as error:  # A user's part may store anything, and that must not cost the page.
             log.warning(f"The report leaves out its figure {name}, which could not be drawn: {error!r}.")
             failed.append(name)

@@ -12,6 +12,7 @@ from host.calibration.inputs import check_inputs
 from host.config import DEFAULT_SAMPLES
 from host.datasets import open_data
 from host.files import whole_file
+from host.reporting.charts import require_format
 from host.reproducing import drawing, numbers
 from host.runs.folder import RecordFolder, holds_files, make_folder
 from host.runs.records import FORMAT, Record
@@ -23,7 +24,6 @@ from testbed.errors import InputError
 from testbed.experiments.paper import ALPHAS, GOAL, run_experiments
 from testbed.experiments.study import Study
 
-FORMATS = ("png", "svg", "pdf")
 MAX_REPEATS, MAX_DRAWS = 10_000, 100  # A draw of 6,000 recordings holds about 25 MB.
 
 
@@ -74,8 +74,7 @@ def reproduce(
     for name, value, most in (("repeats", repeats, MAX_REPEATS), ("draws", draws, MAX_DRAWS)):
         if not 1 <= value <= most:
             raise InputError(f"--{name} must be from 1 to {most:,}, but it is {value:,}.")
-    if figure_format not in FORMATS:
-        raise InputError(f"There is no format {figure_format!r}. Choose {', '.join(FORMATS)}.")
+    require_format(figure_format)
     if out is not None and holds_files(out):
         raise InputError(f"{out} is not empty, and results are never overwritten. Choose another --out.")
     settings = {"data": data, "model": model, "seed": seed, "radio": "sim", "npu": "native"}

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from host.comparing.rows import HEADER, MEASURES, Estimate, Row
 from host.files import ensure_folder, write_whole
-from host.reporting.charts import BLUE, RED, Chart, as_label, in_percent, styled
+from host.reporting.charts import BLUE, RED, as_label, in_percent, render, styled
 from host.tables import write_csv
 
 NAME = "compare"
@@ -33,7 +33,7 @@ def publish(folder: Path, rows: list[Row], notes: list[str], kind: str) -> list[
     write_csv(table, header, cells)
     write_whole(latex, _latex(rows, notes).encode(errors="backslashreplace"))
     with styled():
-        write_whole(picture, Chart("", "", _figure(rows, notes), header, cells).render(kind))
+        write_whole(picture, render(_figure(rows, notes), kind))
     return [table, latex, picture]
 
 

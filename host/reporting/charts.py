@@ -58,13 +58,14 @@ class Chart:
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
 
-    def render(self, kind: str) -> bytes:
-        """The same run always gives the same bytes."""
-        picture = io.BytesIO()
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing")  # `host.commands.report` says it once.
-            self.figure.savefig(picture, format=kind, metadata=UNDATED.get(kind), dpi=200)
-        return picture.getvalue()
+
+def render(figure: Figure, kind: str) -> bytes:
+    """A file of this format. The same figure always gives the same bytes."""
+    picture = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # `host.commands.report` says it once.
+        figure.savefig(picture, format=kind, metadata=UNDATED.get(kind), dpi=200)
+    return picture.getvalue()
 
 
 def require_format(kind: str) -> None:

@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from drivers.pluto.unit import EMULATED, UNVERIFIED
-from host.files import whole_file
+from host.files import write_whole
+from host.reporting.charts import render, styled
 from host.sweeping.grid import describe
 
 MEASURES = {
@@ -36,6 +37,11 @@ MAX_TICKS = 12
 
 def plot_sweep(path: Path, axes: list[str], rows: list[dict[str, Any]]) -> None:
     """Plot the certified `rows` over the first numeric one of `axes`. A line joins the medians over seeds."""
+    with styled():
+        write_whole(path, render(_figure(axes, rows), path.suffix[1:]))
+
+
+def _figure(axes: list[str], rows: list[dict[str, Any]]) -> Figure:
     varied = [name for name in axes if name != "seed" and len({row[name] for row in rows}) > 1]
     numeric = [name for name in varied if all(type(row[name]) in (int, float) for row in rows)]
     across = (numeric or varied or axes)[0]
@@ -58,19 +64,18 @@ def plot_sweep(path: Path, axes: list[str], rows: list[dict[str, Any]]) -> None:
             panel.vlines(xs, lows, highs, color=colour, alpha=0.5, lw=1)
             medians = [median(row[measure] for row in line[x]) for x in places]
             style = MARKERS[number // 10 % len(MARKERS)] + "-" * bool(numeric)
-            panel.plot(places, medians, style, color=colour, markersize=4, label=_plain(name))
+            panel.plot(places, medians, style, color=colour, markersize=4, label=name)
         if measure == "loss":
             _mark_alpha(panel, sorted({row["alpha"] for row in rows}), across == "alpha")
         if len(values) <= MAX_TICKS or not numeric:
-            panel.set_xticks(list(place.values()), [_plain(str(value)[-20:]) for value in values])
+            panel.set_xticks(list(place.values()), [str(value)[-20:] for value in values])
             panel.tick_params("x", labelrotation=0 if numeric else 30)
         panel.set(xlabel=axis_name(across), ylabel=label, ylim=(0, 1.05 * panel.get_ylim()[1]))
         panel.grid(alpha=0.3)
     if named:
         figure.legend(*panel.get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
     figure.suptitle(plot_title(rows, "seed" in axes and across != "seed"), fontsize=10)
-    with whole_file(path) as file:
-        figure.savefig(file, format=path.suffix[1:], dpi=130)
+    return figure
 
 
 def axis_name(setting: str) -> str:
@@ -94,11 +99,13 @@ def _mark_alpha(panel: Axes, alphas: list[float], swept: bool) -> None:
 def plot_title(rows: list[dict[str, Any]], seeds: bool) -> str:
     links = dict.fromkeys(_radio(row) for row in rows if row["test_link"])
     data = " and ".join(dict.fromkeys(row["test_data"] for row in rows if row["test_data"])) or "nothing"
+    mixed = len({row.get("link.name") for row in rows}) > 1
     left_out = Counter(row["status"] for row in rows if row["status"] != "certified")
     return (
         f"Evaluated on {data}. Radio: {', '.join(links) or 'none'}."
         + "\nBars are 95% confidence intervals."
         + " Medians over seeds, with a dot for each." * seeds
+        + "\nA step's time on air depends on the link, so their energies may be in different units." * mixed
         + "".join(f"\nNot shown: {count} of {len(rows)} points, {why}." for why, count in left_out.items())
     )
 
@@ -111,8 +118,3 @@ def _radio(row: dict[str, Any]) -> str:
     if radio != "pluto" or UNVERIFIED in link:
         return f"{radio} (may be emulated)"
     return radio if link.startswith("No fading") else f"{radio} (emulated fading)"
-
-
-def _plain(text: str) -> str:
-    """Matplotlib reads text between dollar signs as a formula."""
-    return text.replace("$", r"\$")

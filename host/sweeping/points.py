@@ -19,7 +19,7 @@ from host.commands.evaluate import Evaluation, evaluate
 from host.config import Config
 from host.progress import log
 from host.runs.records import FORMAT, Certificate, Record
-from host.runs.run import REQUEST, Run
+from host.runs.run import PLAN, REQUEST, Run
 from host.sweeping.sharing import PURE_RADIOS, cached_loaders
 from testbed.batches import Track, untracked
 from testbed.data.selection import unseen
@@ -67,7 +67,8 @@ def check_point(config: Config, loaders: Loaders, track: Track = untracked) -> s
         raise InputError(f"The model was trained on all {test.description}. Bring others to evaluate on.")
     channels = map(channel_digest, (config.channel, config.twin_channel))
     texts = version("neurocomm-testbed"), config.model_dump_json(), inputs.link.model.digest(), *channels
-    key = hashlib.sha256("\n".join([*texts, record_of(inputs.scene).model_dump_json()]).encode())
+    earlier = (run.folder.digest(PLAN) for run in inputs.earlier.runs)
+    key = hashlib.sha256("\n".join([*texts, record_of(inputs.scene).model_dump_json(), *earlier]).encode())
     for data, pool in ((inputs.data, inputs.pool), (test, fresh)):
         key.update(np.column_stack([pool.hashes, data.labels[pool.indices].astype(np.uint64)]).tobytes())
     return key.hexdigest()[:24]

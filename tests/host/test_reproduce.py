@@ -62,7 +62,7 @@ def test_the_summary_follows_from_every_calibration(reproduced):
 
 @pytest.mark.parametrize(
     ("choices", "message"),
-    [({"repeats": 0}, "--repeats"), ({"draws": 101}, "--draws"), ({"figure_format": "bmp"}, "Choose png")],
+    [({"repeats": 0}, "--repeats"), ({"draws": 101}, "--draws"), ({"figure_format": "bmp"}, "Choose pdf")],
 )
 def test_bad_choices_are_refused(tmp_path, choices, message):
     with pytest.raises(InputError, match=message):

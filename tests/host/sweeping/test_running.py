@@ -16,11 +16,15 @@ import pytest
 
 import host
 from drivers.pluto.unit import EMULATED, HARDWARE
+from host.bench_file import load_config
+from host.commands.calibrate import calibrate_request
 from host.sweeping.plot import plot_sweep, plot_title
+from host.sweeping.points import check_point
+from host.sweeping.sharing import cached_loaders
 from testbed.errors import BenchError, InputError
 from testbed.link.channel import STREET_CANYON
 from testbed.path import SimRadio
-from tests.host.conftest import TESTBED, run_testbed, strict_json
+from tests.host.conftest import QUICK, TESTBED, run_testbed, strict_json
 from tests.host.sweeping.conftest import BENCH, GRID, after_points, sweep_file
 from tests.waiting import eventually
 
@@ -200,3 +204,19 @@ def test_the_plot_takes_names_as_text_and_a_sweep_with_no_result(swept, tmp_path
 def test_the_plot_says_what_was_emulated_behind_the_pluto_radio(link, note):
     row = {"radio": "pluto", "test_link": link, "test_data": "digits", "status": "certified"}
     assert plot_title([row], seeds=False).splitlines()[0].endswith(f"Radio: {note}")
+
+
+def test_the_plot_says_that_links_count_energy_in_their_own_steps(swept):
+    for links, warned in (["standalone"], False), (["standalone", "label"], True):
+        rows = [swept.rows[0] | {"link.name": link} for link in links]
+        assert ("different units" in plot_title(rows, seeds=False)) == warned
+
+
+def test_a_point_is_run_again_when_a_run_that_it_learns_from_is_replaced(tmp_path):
+    small, keys = QUICK | {"samples": 100, "twin_samples": 50, "alpha": 0.3}, set()
+    for snr in (10, 14):
+        shutil.rmtree(tmp_path / "site", ignore_errors=True)
+        config = load_config(None, small | {"snr": snr})
+        site = calibrate_request(config, tmp_path / "site")
+        keys.add(check_point(load_config(None, small | {"like": site.run}), cached_loaders()))
+    assert len(keys) == 2
