@@ -27,7 +27,7 @@ NOT_CERTIFIED = 3
 @options.channel
 @options.background
 @options.snr
-@click.option("--twin-channel", metavar="NAME|FILE", help="The twin's channel. Default: tdl-c.")
+@options.twin_channel
 @click.option("--method", metavar="NAME", help="replay (default), or paper.")
 @options.alpha
 @options.delta

@@ -9,9 +9,7 @@ from host.cli import options
 @click.command()
 @click.argument("run")
 @click.option("--samples", type=int, help="How many recordings to send. Default: all.")
-@click.option(
-    "--attenuate", type=float, default=0.0, metavar="DB", help="Weaken the signal, and leave the noise."
-)
+@options.attenuate
 @click.option("--outliers", metavar="FOLDER", help="Send recordings of no class too. Default: the run's.")
 @click.option("--confidence", is_flag=True, help="Say how well the scores read as probabilities.")
 @options.other_bench

@@ -1,7 +1,8 @@
 """Options that several commands share. Their values are checked where a bench file's are."""
 
+import functools
 import re
-from typing import Any
+from collections.abc import Callable
 
 import click
 
@@ -35,6 +36,7 @@ model = click.option(
 link = click.option(
     "--link", metavar="NAME", help="standalone (default), ofdm-analog, ofdm-digital, label, ideal or paper."
 )
+twin_channel = click.option("--twin-channel", metavar="NAME|FILE", help="The twin's channel. Default: tdl-c.")
 channel = click.option(
     "--channel",
     metavar="NAME|FILE",
@@ -79,21 +81,25 @@ background = click.option(
 seed = click.option("--seed", type=int, help="Seed of all that is drawn or emulated. Default: 0.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object, and nothing else.")
 
-
-def other_bench(command: Any) -> Any:
-    """What a command may lay over a finished run's own data and bench."""
-    for option in (
-        click.option("--seed", type=int, help="Another seed."),
-        click.option("--channel", metavar="NAME|FILE", help="Another channel."),
-        click.option("--snr", type=float, metavar="DB", help="Another SNR, by adding more or less noise."),
-        *(background, parts, nodes, npu, rx_uri, uri),
-        click.option("--radio", metavar="NAME", help="Another radio."),
-        click.option("--data", metavar="PATH", help="A data set, whose Test recordings are sent."),
-    ):
-        command = option(command)
-    return command
+# For a finished run, whose own settings are the defaults.
+other_seed = click.option("--seed", type=int, help="Another seed.")
+other_radio = click.option("--radio", metavar="NAME", help="Another radio.")
+other_channel = click.option("--channel", metavar="NAME|FILE", help="Another channel.")
+other_snr = click.option("--snr", type=float, metavar="DB", help="Another SNR, by adding more or less noise.")
+attenuate = click.option(
+    "--attenuate", type=float, default=0.0, metavar="DB", help="Weaken the signal, and leave the noise."
+)
 
 
+def together(*options: Callable) -> Callable:
+    """One decorator for several options, which `--help` lists in this order."""
+    return lambda command: functools.reduce(lambda own, option: option(own), reversed(options), command)
+
+
+other_bench = together(
+    click.option("--data", metavar="PATH", help="A data set, whose Test recordings are sent."),
+    *(other_radio, uri, rx_uri, npu, nodes, parts, background, other_snr, other_channel, other_seed),
+)
 json_lines = click.option("--json", "as_json", is_flag=True, help="Print each answer as a line of JSON.")
 windows = click.option(
     "--windows",
@@ -101,44 +107,25 @@ windows = click.option(
     metavar="SHARE",
     help="Let the wake-up receiver sleep, and miss this share of packets.",
 )
-
-
-def sensor_end(command: Any) -> Any:
-    """What `run` and `send` take for the sensor."""
-    for option in (
-        click.option("--seed", type=int, help="Another seed."),
-        click.option(
-            "--duty-cycle",
-            type=float,
-            default=0.01,
-            metavar="SHARE",
-            help="The most time on air. Default: 0.01.",
-        ),
-        click.option("--real-time", is_flag=True, help="Play the events at their own pace."),
-        click.option(
-            "--gap", type=float, metavar="SECONDS", help="Between a folder's recordings. Default: 1."
-        ),
-        click.option(
-            "--events",
-            required=True,
-            metavar="SOURCE",
-            help="A recording, a folder of them, tcp://127.0.0.1:PORT, or camera.",
-        ),
-    ):
-        command = option(command)
-    return command
-
-
-def streaming(command: Any) -> Any:
-    """What `run`, `send` and `listen` all take."""
-    for option in (
-        click.option("--seconds", type=float, help="Stop after this much of the stream."),
-        click.option("--config", metavar="NAME|FILE", help="A bench file, to lay over the run's own."),
-        *(parts, nodes, npu, uri),
-        click.option("--radio", metavar="NAME", help="Another radio."),
-    ):
-        command = option(command)
-    return command
+sensor_end = together(
+    click.option(
+        "--events",
+        required=True,
+        metavar="SOURCE",
+        help="A recording, a folder of them, tcp://127.0.0.1:PORT, or camera.",
+    ),
+    click.option("--gap", type=float, metavar="SECONDS", help="Between a folder's recordings. Default: 1."),
+    click.option("--real-time", is_flag=True, help="Play the events at their own pace."),
+    click.option(
+        "--duty-cycle", type=float, default=0.01, metavar="SHARE", help="The most time on air. Default: 0.01."
+    ),
+    other_seed,
+)
+streaming = together(
+    *(other_radio, uri, npu, nodes, parts),
+    click.option("--config", metavar="NAME|FILE", help="A bench file, to lay over the run's own."),
+    click.option("--seconds", type=float, help="Stop after this much of the stream."),
+)
 
 
 def _numbers(text: str | None) -> tuple[int, int] | None:

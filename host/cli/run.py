@@ -10,11 +10,9 @@ from host.cli import options
 @click.argument("run")
 @options.sensor_end
 @options.windows
-@click.option(
-    "--attenuate", type=float, default=0.0, metavar="DB", help="Weaken the signal, and leave the noise."
-)
-@click.option("--channel", metavar="NAME|FILE", help="Another channel.")
-@click.option("--snr", type=float, metavar="DB", help="Another SNR, by adding more or less noise.")
+@options.attenuate
+@options.other_channel
+@options.other_snr
 @options.rx_uri
 @options.streaming
 @options.json_lines

@@ -25,12 +25,12 @@ from host.cli.calibrate import NOT_CERTIFIED
 @options.npu
 @options.nodes
 @options.data
-@click.option("--model", metavar="NAME|FILE", help="As for `testbed calibrate`.")
-@click.option("--link", metavar="NAME", help="As for `testbed calibrate`.")
+@options.model
+@options.link
 @options.parts
 @options.channel
 @options.snr
-@click.option("--twin-channel", metavar="NAME|FILE", help="As for `testbed calibrate`.")
+@options.twin_channel
 @options.alpha
 @options.delta
 @options.outliers

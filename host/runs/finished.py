@@ -86,7 +86,7 @@ class Finished:
         return share(scene, LATER) if record.digest == self.plan.background.digest else scene, record
 
     def covers(self, config: Config, radio: dict[str, Any], npu: str) -> bool:
-        """Whether a bench that runs `npu`, and whose radio describes itself as `radio`, is the one that was certified."""
+        """Whether a bench is the one that was certified. `radio` is its radio's description, and `npu` what runs."""
         keys = "radio", "channel", "link", "virtual_pluto", "gnuradio"
         same_channel = channel_digest(config.channel) == self.plan.digests["channel"]
         return (
