@@ -16,7 +16,7 @@ from drivers.framing import Layout, recover, synthesise
 from drivers.framing.search import find_markers
 from drivers.sampled import SampledRadio
 from drivers.virtual_pluto.server import USB_BYTES_PER_SECOND
-from host.bench.radios import open_link
+from host.bench.radios import open_burst_link
 from host.bench_file import load_config
 from testbed.kernels import threaded_map
 from testbed.link.air import complex_noise
@@ -32,7 +32,7 @@ PAIR = {"radio": "virtual-pluto", "pluto": {"units": 2}, "link": "ideal"}
 
 def fidelity(ppm: float) -> None:
     lanes = complex_noise(SHAPE, 1.0, np.random.default_rng(0))
-    with open_link(load_config(None, PAIR | {"virtual_pluto": {"ppm": ppm}})) as link:
+    with open_burst_link(load_config(None, PAIR | {"virtual_pluto": {"ppm": ppm}})) as link:
         heard, samples = link.carry(lanes, link.probe()[0].health.gain)
     residuals = 10 * np.log10((np.abs(heard.lanes - lanes) ** 2).mean(axis=(1, 2)))
     number = int(find_batch(samples))
@@ -51,7 +51,7 @@ def find_batch(samples: np.ndarray) -> int:
 def pace(usb: bool, batches: int = 4, frames: int = 250) -> None:
     config = load_config(None, PAIR | {"virtual_pluto": {"usb_pacing": usb}})
     pulses = Pulses(np.full((frames, 60, 11), SILENT, np.int16), 32, 2)
-    with open_link(config) as link:
+    with open_burst_link(config) as link:
         path = RadioPath(Channel(config.channel, 2, 11), SampledRadio(config.channel, link))
 
         def send(seed):
@@ -74,7 +74,7 @@ def pace(usb: bool, batches: int = 4, frames: int = 250) -> None:
 
 def short_bursts(usb: bool, frames: int) -> None:
     config = load_config(None, PAIR | {"virtual_pluto": {"usb_pacing": usb}})
-    with open_link(config) as link:
+    with open_burst_link(config) as link:
         gain, each = link.probe()[0].health.gain, {}
         for size in (10, SHAPE[0]):
             lanes = complex_noise((size, *SHAPE[1:]), 1.0, np.random.default_rng(0))

@@ -19,7 +19,7 @@ BLIND_STEP_DB = 15.0  # When there is nothing to measure by.
 
 
 @dataclass(frozen=True)
-class Reading:
+class LevelReading:
     """One probe at these gains, if the radio tells them. A figure that needs markers is None if none was read.
 
     noise_dbfs: the receiver's output with nothing sent, DC apart.
@@ -57,16 +57,16 @@ class Target:
         excess = snr_db - self.snr_db
         return abs(excess) <= SNR_TOLERANCE_DB - margin_db if self.exact else excess >= margin_db
 
-    def suits(self, reading: Reading, margin_db: float = 0.0) -> bool:
+    def suits(self, reading: LevelReading, margin_db: float = 0.0) -> bool:
         roomy = reading.headroom_db >= MIN_HEADROOM_DB + margin_db
         return roomy and not reading.trouble and self.is_met(reading.snr_db, margin_db)
 
 
-def read_levels(link: BurstLink) -> Reading:
+def read_levels(link: BurstLink) -> LevelReading:
     heard, samples = link.probe()
     silence = link.listen(SILENT_SAMPLES)
     least = 1 / CONVERTER_STEPS
-    return Reading(
+    return LevelReading(
         tx_gain_db=link.transmitter.describe().get("gain_db"),
         rx_gain_db=link.receiver.describe().get("gain_db"),
         noise_dbfs=10 * math.log10(max(float(silence.var()), least**2 / 6)),
@@ -79,7 +79,7 @@ def read_levels(link: BurstLink) -> Reading:
     )
 
 
-def better_gains(reading: Reading, target: Target, settings: PlutoSettings) -> PlutoSettings:
+def better_gains(reading: LevelReading, target: Target, settings: PlutoSettings) -> PlutoSettings:
     """`settings` with the gains to try next. The transmitter sets the SNR, and the receiver the headroom."""
     assert reading.tx_gain_db is not None and reading.rx_gain_db is not None
     min_rx, max_rx = settings.rx_gain_range_db

@@ -41,7 +41,7 @@ def with_outliers(
 ) -> tuple[Dataset, Pool]:
     """`data` and its `pool`, followed by the outliers that `config` makes a promise of, if it does.
 
-    Those that the model or the pool has, or that have a mark in `seen`, are left out.
+    Those that the model or the pool has, or that have a hash in `seen`, are left out.
     """
     if not (folder := config.promise.outliers):
         return data, pool

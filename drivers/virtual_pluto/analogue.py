@@ -62,7 +62,7 @@ class Tuning:
 
 
 @dataclass(frozen=True)
-class Scene:
+class Snapshot:
     """What one channel of a receiver faced when a kernel buffer began to fill, at `start` seconds."""
 
     start: float

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from drivers.virtual_pluto.analogue import STEPS, Scene, add_interferer, add_path, receive
+from drivers.virtual_pluto.analogue import STEPS, Snapshot, add_interferer, add_path, receive
 from drivers.virtual_pluto.attributes import ADC, DAC
 from drivers.virtual_pluto.faults import PASSING
 from drivers.virtual_pluto.unit import OVERFLOW, UNDERFLOW, Unit, refusal
@@ -72,7 +72,7 @@ class RxBuffer(Buffer):
     def __init__(self, unit: Unit, samples: int, mask: int) -> None:
         super().__init__(unit, ADC, samples, mask)
         self.samples = self.size // DMA_BYTES * DMA_BYTES // (2 * len(self.columns)) or samples
-        self._queue: deque[list[Scene]] = deque()
+        self._queue: deque[list[Snapshot]] = deque()
         self._filled_until = unit.clock.now() + unit.rng.uniform(0, MAX_START_SECONDS)
         for played, queue in zip(unit.source.played, unit.source.pushed, strict=True):
             while len(played) > len(queue):  # What a closed buffer held is over, or was cut off.
@@ -84,30 +84,30 @@ class RxBuffer(Buffer):
         if self.unit.clock.real and self.unit.clock.now() > self._filled_until:
             self.unit.status[ADC] |= OVERFLOW
 
-    def dequeue(self) -> tuple[list[Scene], set[str]]:
-        """The oldest kernel buffer, as a scene for each channel, and the faults that strike it."""
+    def dequeue(self) -> tuple[list[Snapshot], set[str]]:
+        """The oldest kernel buffer, as a snapshot for each channel, and the faults that strike it."""
         unit = self.unit
         self._enqueue()
         unit.captures += 1
         due = unit.captures % unit.settings.fault_every == 0
         striking = PASSING.keys() & unit.settings.faults if due else set()
-        scenes = self._queue.popleft()
-        if "old-buffer" in striking and len(unit.last_capture) == len(scenes):
-            scenes = unit.last_capture
-        unit.last_capture = scenes
+        snapshots = self._queue.popleft()
+        if "old-buffer" in striking and len(unit.last_capture) == len(snapshots):
+            snapshots = unit.last_capture
+        unit.last_capture = snapshots
         unit.status[ADC] |= OVERFLOW * ("overflow" in striking)
         unit.source.status[DAC] |= UNDERFLOW * ("underflow" in striking)
-        return scenes, striking
+        return snapshots, striking
 
-    def fill(self, scenes: list[Scene], striking: set[str]) -> np.ndarray:
+    def fill(self, snapshots: list[Snapshot], striking: set[str]) -> np.ndarray:
         """int16 [sample, enabled column]. This is the slow part, and needs no lock."""
-        ended = scenes[0].start + self.samples / scenes[0].rx.rate
+        ended = snapshots[0].start + self.samples / snapshots[0].rx.rate
         if self.unit.kernel_buffers[ADC] > 1:  # A stream hears what is sent while the buffer fills.
             self.unit.clock.wait_until(ended)
         dropped = DROPPED_SAMPLES * bool(striking & {"overflow", "underflow", "gap"})
         heard = [
-            self._hear(scene, n, self.samples + dropped)
-            for scene, n in zip(scenes, self.channels, strict=True)
+            self._hear(snapshot, n, self.samples + dropped)
+            for snapshot, n in zip(snapshots, self.channels, strict=True)
         ]
         codes = heard[0] if len(heard) == 1 else np.hstack(heard)
         if dropped:
@@ -122,47 +122,47 @@ class RxBuffer(Buffer):
         while len(self._queue) < unit.kernel_buffers[ADC]:
             self.update_status()
             start = max(self._filled_until, unit.clock.now()) if unit.clock.real else self._filled_until
-            self._queue.append([self._scene(start, channel) for channel in self.channels])
+            self._queue.append([self._snapshot(start, channel) for channel in self.channels])
             self._filled_until = start + self.samples / unit.tuning("rx", 0).rate
             unit.clock.reach(self._filled_until)
 
-    def _scene(self, start: float, channel: int) -> Scene:
+    def _snapshot(self, start: float, channel: int) -> Snapshot:
         unit, digital = self.unit, self.unit.values["loopback"] == 1
         source = unit if digital else unit.source
         audible = digital or (source.is_on("tx") and unit.is_on("rx") and not source.values["loopback"])
         tunings = source.tuning("tx", channel), unit.tuning("rx", channel)
-        return Scene(
+        return Snapshot(
             start, source.waves(channel) if audible else [], *tunings, unit.values[f"mode{channel}"], digital
         )
 
-    def _hear(self, scene: Scene, channel: int, count: int) -> np.ndarray:
+    def _hear(self, snapshot: Snapshot, channel: int, count: int) -> np.ndarray:
         """int16 [sample, I/Q]."""
         unit, heard = self.unit, np.zeros(count, np.complex64)
-        played = list((unit if scene.digital else unit.source).played[channel]) if scene.waves else []
-        waves = scene.waves + [
+        played = list((unit if snapshot.digital else unit.source).played[channel]) if snapshot.waves else []
+        waves = snapshot.waves + [
             wave
             for wave in played
-            if -(len(wave.samples) / scene.tx.rate + MAX_ECHO_SECONDS)
-            < wave.start - scene.start
-            < count / scene.rx.rate
+            if -(len(wave.samples) / snapshot.tx.rate + MAX_ECHO_SECONDS)
+            < wave.start - snapshot.start
+            < count / snapshot.rx.rate
         ]
-        if scene.digital:
+        if snapshot.digital:
             for wave in waves:
-                times = round((scene.start - wave.start) * scene.rx.rate) + np.arange(count)
+                times = round((snapshot.start - wave.start) * snapshot.rx.rate) + np.arange(count)
                 playing = wave.cyclic | ((times >= 0) & (times < len(wave.samples)))
                 heard += playing * wave.samples.take(times, mode="wrap")
             return (STEPS * heard).view(np.float32).astype(np.int16).reshape(-1, 2)
         for wave in waves:
-            tx = scene.tx if wave.gain_db is None else replace(scene.tx, gain_db=wave.gain_db)
+            tx = snapshot.tx if wave.gain_db is None else replace(snapshot.tx, gain_db=wave.gain_db)
             for delay, gain_db in ((0.0, 0.0), *unit.settings.echoes):
                 path_db = gain_db - unit.settings.loss_db
-                add_path(heard, scene.start - delay, wave, tx, scene.rx, path_db, unit.rng)
+                add_path(heard, snapshot.start - delay, wave, tx, snapshot.rx, path_db, unit.rng)
         if "interferer" in unit.settings.faults:
-            add_interferer(heard, scene.rx.rate, unit.rng)
+            add_interferer(heard, snapshot.rx.rate, unit.rng)
         if unit.values["bb_dc_offset"]:
             heard -= heard.mean()
-        codes, gain_db = receive(heard, scene.rx, scene.mode, unit.dc, unit.rng)
-        if unit.values[f"mode{channel}"] == scene.mode != "manual":
+        codes, gain_db = receive(heard, snapshot.rx, snapshot.mode, unit.dc, unit.rng)
+        if unit.values[f"mode{channel}"] == snapshot.mode != "manual":
             unit.values[f"rx_gain{channel}"] = gain_db
         unit.values[f"rssi{channel}"] = -10 * np.log10(np.mean(np.abs(heard[:1024]) ** 2) + 1e-10)
         return codes

@@ -190,7 +190,7 @@ class _Connection(socketserver.StreamRequestHandler):
 
     def _refill(self, buffer: RxBuffer) -> np.ndarray:
         with self.server.lock:
-            scenes, striking = buffer.dequeue()
+            snapshots, striking = buffer.dequeue()
         if "stall" in striking:
             while self.rfile.read1():  # Until the client gives up.
                 pass
@@ -199,7 +199,7 @@ class _Connection(socketserver.StreamRequestHandler):
             self.server.unplug()
             self._unit.plugged_in = "unplug" not in striking
             raise ConnectionAbortedError
-        return buffer.fill(scenes, striking)
+        return buffer.fill(snapshots, striking)
 
     @contextmanager
     def _over_usb(self, size: int) -> Iterator[None]:

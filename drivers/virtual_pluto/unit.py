@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from drivers.virtual_pluto.analogue import STEPS, Scene, Tuning, Wave, amplitude, dac_output
+from drivers.virtual_pluto.analogue import STEPS, Snapshot, Tuning, Wave, amplitude, dac_output
 from drivers.virtual_pluto.attributes import ADC, DAC, attribute_groups, context_xml, rx_gain_range
 from drivers.virtual_pluto.settings import VirtualSettings
 
@@ -83,7 +83,7 @@ class Unit:
     def power_on(self) -> None:
         self.values: dict[str, Any] = {each.key: each.initial for each in self._attributes.values()}
         self.buffers: dict[str, OpenBuffer] = {}
-        self.last_capture: list[Scene] = []
+        self.last_capture: list[Snapshot] = []
         self.kernel_buffers = dict.fromkeys((ADC, DAC), KERNEL_BUFFERS)
         self.status, self._address = dict.fromkeys((ADC, DAC), 0), dict.fromkeys((ADC, DAC), 0)
         self._decimation = dict.fromkeys((ADC, DAC), 1)

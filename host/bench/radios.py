@@ -44,7 +44,7 @@ def check_radio(config: Config) -> None:
 
 
 @contextmanager
-def open_link(config: Config) -> Iterator[BurstLink]:
+def open_burst_link(config: Config) -> Iterator[BurstLink]:
     """The transmitter and receiver of one of `SAMPLED_RADIOS`, until the block ends."""
     if config.radio not in SAMPLED_RADIOS:
         raise InputError(
@@ -73,7 +73,7 @@ def open_radio(
     if config.radio not in SAMPLED_RADIOS:
         yield SimRadio() if config.radio == "sim" else loopback(config.link, config.keep_iq)
         return
-    with open_link(config) as bursts:
+    with open_burst_link(config) as bursts:
         radio = SampledRadio(config.channel, bursts, earlier, note, config.keep_iq)
         yield radio
         radio.require_health()

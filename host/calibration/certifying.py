@@ -83,7 +83,7 @@ def certify_plan(
         promises=promises,
         refusal=None if certified else explain_refusal(config, verdicts, table, promises, plan.people),
         classes=shape.classes,
-        **describe_answers(table, shape),
+        **answer_details(table, shape),
         samples=plan.samples,
         blocks=plan.people.count if plan.people and plan.people.are_blocks else plan.blocks,
         people=plan.people,
@@ -116,7 +116,7 @@ def certify_plan(
     )
 
 
-def describe_answers(table: Table, shape: Architecture) -> dict:
+def answer_details(table: Table, shape: Architecture) -> dict:
     """What the averages hide, as certificates and evaluations give it."""
     return {
         "class_loss": {shape.class_list[label]: loss for label, loss in table.loss_by("label").items()},

@@ -5,11 +5,11 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal
 
-from drivers.levels import MIN_HEADROOM_DB, Reading, Target, better_gains, read_levels
+from drivers.levels import MIN_HEADROOM_DB, LevelReading, Target, better_gains, read_levels
 from drivers.pluto.finding import load_libiio
 from host.bench.npus import choose_npu, placed_npu
 from host.bench.opening import make_link
-from host.bench.radios import check_radio, open_link, open_radio
+from host.bench.radios import check_radio, open_burst_link, open_radio
 from host.bench_file import load_config
 from host.config import SAMPLED_RADIOS, Config
 from host.runs.records import Record
@@ -43,8 +43,8 @@ class Checkup(Record):
 
     ok: bool
     checks: list[Check]
-    reading: Reading | None = None
-    suggested: Reading | None = None
+    reading: LevelReading | None = None
+    suggested: LevelReading | None = None
     margin_db: float | None = None
 
 
@@ -63,10 +63,10 @@ def doctor(config: str | Path | None = None, **settings: Any) -> Checkup:
         checks.append(Check(name="Device", status="note", finding=finding))
     elif checks[-1].status != "failed":
         try:
-            with open_link(bench) as link:
-                for name, side in (("Transmitter", link.transmitter), ("Receiver", link.receiver)):
+            with open_burst_link(bench) as bursts:
+                for name, side in (("Transmitter", bursts.transmitter), ("Receiver", bursts.receiver)):
                     checks.append(_check(name, True, _device(side.describe())))
-                reading = read_levels(link)
+                reading = read_levels(bursts)
             target = Target.of(bench.channel)
             checks += _levels(reading, target)
             if not target.suits(reading):
@@ -179,7 +179,7 @@ def _device(side: dict[str, Any]) -> str:
     )
 
 
-def _levels(reading: Reading, target: Target) -> list[Check]:
+def _levels(reading: LevelReading, target: Target) -> list[Check]:
     checks = [
         _check(
             "Noise floor",
@@ -220,21 +220,21 @@ def _levels(reading: Reading, target: Target) -> list[Check]:
     return checks
 
 
-def _search(bench: Config, reading: Reading, target: Target) -> Reading | None:
+def _search(bench: Config, reading: LevelReading, target: Target) -> LevelReading | None:
     """A reading at gains that suit the target, if there are any within the safe limit."""
     tried = {bench.pluto}
     for _ in range(MAX_TRIALS):
         if (pluto := better_gains(reading, target, bench.pluto)) in tried:
             break
         tried.add(pluto)
-        with open_link(bench.model_copy(update={"pluto": pluto})) as link:
-            reading = read_levels(link)
+        with open_burst_link(bench.model_copy(update={"pluto": pluto})) as bursts:
+            reading = read_levels(bursts)
         if target.suits(reading, MARGIN_DB):
             return reading
     return None
 
 
-def _advice(found: Reading | None, bench: Config) -> str:
+def _advice(found: LevelReading | None, bench: Config) -> str:
     if bench.radio == "gnuradio":
         return (
             "Change the gains in the flowgraph. If frames are lost, also raise latency_seconds in [gnuradio]."

@@ -9,7 +9,7 @@ import numpy as np
 from host.bench.loaders import UNCACHED, Loaders
 from host.bench.opening import open_bench
 from host.bench_file import anchored
-from host.calibration.certifying import describe_answers, joules
+from host.calibration.certifying import answer_details, joules
 from host.calibration.goal import goal_of, plan_frames, promised
 from host.calibration.people import subject_loss
 from host.outliers import with_outliers
@@ -176,7 +176,7 @@ def evaluate(
         **means.model_dump(exclude={"wasted"}),
         intervals=confidence_intervals(table),
         accuracy=table.mean("right"),
-        **describe_answers(table, shape),
+        **answer_details(table, shape),
         outliers=_outliers(table),
         subject_loss=subject_loss(table, subjects),
         strangers=strangers,

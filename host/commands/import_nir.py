@@ -34,7 +34,7 @@ COMPARED = 500  # Samples on which the two precisions are compared,
 AT_ONCE = 50  # and how many of them at a time.
 
 
-class Comparison(Record):
+class TopOne(Record):
     """Top-1 with no link, over all steps of the signal. `signal_rate` is the share of inputs active in a step."""
 
     data: str
@@ -60,7 +60,7 @@ class NirImport(Record):
     dt: float
     classes: list[str]
     trained_on: str
-    top_1: Comparison | None
+    top_1: TopOne | None
 
 
 def import_nir(
@@ -191,7 +191,7 @@ def _task(graph: NirGraph, config: Config, axes: Axes, track: Track) -> dict[str
 
 def _compare(
     floating: FloatNetwork, whole: Network, shape: Architecture, config: Config, track: Track
-) -> Comparison:
+) -> TopOne:
     """On samples that no calibration draws, since the user may choose settings by the result."""
     data = open_data(config.data, "Test", shape, config.reading, track)
     pool, rng = unseen(data, np.zeros(0, np.uint64), track), generator(config.seed, Stream.EVALUATION)
@@ -208,7 +208,7 @@ def _compare(
         outputs = floating.trace(sensed.dense(shape.inputs))[whole.layers[-1].name], runner.run(sensed)
         right += [np.sum(own.sum(axis=1).argmax(axis=1) == data.labels[batch]) for own in outputs]
         active += int(sensed.counts().sum())
-    return Comparison(
+    return TopOne(
         data=data.description,
         samples=len(indices),
         steps=steps,

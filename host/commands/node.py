@@ -11,7 +11,7 @@ import zmq
 
 from drivers.addresses import host_of
 from drivers.bursts import reuse_buffers
-from drivers.pluto.settings import MIN_TX_GAIN_DB
+from drivers.pluto.silencing import MIN_TX_GAIN_DB
 from host.bench.npus import NpuFacts, NpuRequest, open_npu, settle_npu
 from host.bench.sides import check_sides, open_sides
 from host.bench_file import load_config

@@ -9,7 +9,7 @@ import numpy as np
 
 from drivers.bursts import BurstLink
 from drivers.sounding import Sounding, sound_path
-from host.bench.radios import open_link
+from host.bench.radios import open_burst_link
 from host.bench_file import load_config
 from host.calibration.settling import Settling
 from host.config import Config
@@ -58,7 +58,7 @@ def sound(
     if links is not None and not 1 <= links <= MAX_LINKS:
         raise InputError(f"--links must be from 1 to {MAX_LINKS:,}, not {links:,}.")
     require_new(file)
-    with open_link(bench) as link:
+    with open_burst_link(bench) as link:
         receiver, settled = link.receiver.describe()["device"], None
         if links:
             measured = sound_path(link, links)

@@ -22,7 +22,7 @@ from testbed.calibration.goals import percent
 from testbed.table import WAKE_UPS
 
 MAX_NAMED_CLASSES, MAX_COUNTED_BARS, MAX_BARS = 20, 11, 60  # That an axis has room for.
-WAKE_UP_WORDS = {
+WAKE_UP_LABELS = {
     "on_time": "On time",
     "false": "After a\nfalse alarm",
     "late": "Late",
@@ -37,7 +37,7 @@ def wake_ups(evidence: Evidence) -> Chart:
     figure, (axes,) = panels(2.1, left=1.0, top=0.05)
     bars = axes.barh(range(len(frames)), frames / samples, color=BLUE)
     axes.bar_label(bars, [f"{count / samples:.1%} ({count:,})" for count in frames], padding=4)
-    axes.set_yticks(range(len(frames)), [WAKE_UP_WORDS[name] for name in WAKE_UPS])
+    axes.set_yticks(range(len(frames)), [WAKE_UP_LABELS[name] for name in WAKE_UPS])
     axes.set(xlim=(0, 1.55), ylim=(len(frames) - 0.4, -0.6), xlabel="Share of frames")
     in_percent(axes.xaxis)
     axes.set_xticks([0, 0.5, 1])

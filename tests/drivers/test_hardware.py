@@ -3,7 +3,7 @@
 import pytest
 
 import host
-from host.bench.radios import open_link
+from host.bench.radios import open_burst_link
 from host.bench_file import load_config
 from tests.drivers.air import random_lanes, residual_db
 
@@ -21,7 +21,7 @@ def test_the_doctor_is_content(bench):
 
 def test_chips_come_back_as_they_were_sent(bench):
     lanes = random_lanes(40)
-    with open_link(load_config(None, bench | {"link": "ideal"})) as link:
+    with open_burst_link(load_config(None, bench | {"link": "ideal"})) as link:
         heard, _ = link.carry(lanes, link.probe()[0].health.gain)
     assert residual_db(heard.lanes, lanes).max() < -20
 

@@ -14,7 +14,7 @@ import zmq
 
 import host
 from drivers.gnuradio import PAD_SAMPLES
-from host.bench.radios import open_link
+from host.bench.radios import open_burst_link
 from host.bench_file import load_config
 from host.runs.run import Run
 from testbed.errors import BenchError, InputError
@@ -33,7 +33,9 @@ def free_ends():
 
 
 def linked(ends, **settings):
-    return open_link(load_config(None, {"radio": "gnuradio", "link": "ideal", "gnuradio": ends | settings}))
+    return open_burst_link(
+        load_config(None, {"radio": "gnuradio", "link": "ideal", "gnuradio": ends | settings})
+    )
 
 
 THROTTLE = """

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from host import make_keys
 from host.bench.npus import NpuRequest
-from host.bench.radios import check_radio, open_link
+from host.bench.radios import check_radio, open_burst_link
 from host.bench_file import load_config
 from host.cli.node import node as node_command
 from host.commands.node import node
@@ -125,5 +125,5 @@ def test_a_port_in_use_and_the_wrong_kind_of_node_are_explained():
         with pytest.raises(BenchError, match="Cannot listen"):
             node("npu", bind=address)
         bench = load_config(None, {"nodes": {"transmitter": address, "receiver": address}})
-        with pytest.raises(InputError, match="serves an NPU, and no radio"), open_link(bench):
+        with pytest.raises(InputError, match="serves an NPU, and no radio"), open_burst_link(bench):
             pass

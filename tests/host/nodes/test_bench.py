@@ -10,7 +10,7 @@ import pytest
 import host
 from drivers import bursts
 from host import make_keys
-from host.bench.radios import open_link
+from host.bench.radios import open_burst_link
 from host.bench_file import load_config
 from host.nodes.calls import Client
 from host.nodes.local import lava_installed
@@ -106,7 +106,7 @@ def test_a_dry_run_and_the_doctor_use_the_nodes(lab):
 
 def test_one_side_may_stay_local(lab):
     bench = load_config(None, {"uri": lab.servers[0].uri, "nodes": lab.nodes | {"transmitter": None}})
-    with open_link(bench) as link:
+    with open_burst_link(bench) as link:
         assert not link.probe()[0].lost.any()
 
 
@@ -150,10 +150,10 @@ def test_a_node_keeps_its_own_limits(own, asked, words):
 def test_one_node_serves_both_sides_and_only_as_the_radio_that_it_is():
     with threaded_node("transmitter", "receiver", radio="virtual-pluto") as address:
         nodes = {"transmitter": address, "receiver": address}
-        with open_link(load_config(None, {"radio": "virtual-pluto", "nodes": nodes})) as link:
+        with open_burst_link(load_config(None, {"radio": "virtual-pluto", "nodes": nodes})) as link:
             assert not link.probe()[0].lost.any() and "emulated" in link.receiver.describe()["device"]
         with (
             pytest.raises(InputError, match="its radio is virtual-pluto"),
-            open_link(load_config(None, {"nodes": nodes})),
+            open_burst_link(load_config(None, {"nodes": nodes})),
         ):
             pass
