@@ -158,6 +158,7 @@ def summarise_sounding(result: "Sounded") -> str:
         True: " The last half did not change the shortlist, so that is enough.",
         False: " The shortlist was still changing, so the path may be too. Measure more with --links.",
     }[result.settled]
+    file = shlex.quote(str(result.file))
     return titled_rows(
         ("Measured", f"{result.links:,} impulse responses, as heard by {result.receiver}.{lost}{ending}"),
         ("Level", f"An SNR of {result.snr_db:.1f} dB, from the receiver's own noise."),
@@ -166,7 +167,7 @@ def summarise_sounding(result: "Sounded") -> str:
             f"Usually {result.paths}, with an RMS delay spread of {1e9 * result.delay_spread_seconds:.0f} ns. "
             f"Paths within one chip, {1e9 * result.chip_seconds:.0f} ns, count as one.",
         ),
-        ("To use", f"testbed calibrate --channel none --twin-channel {shlex.quote(str(result.file))}"),
+        ("To use", f"Calibrate on the same bench, with --channel none --twin-channel {file}"),
     )
 
 

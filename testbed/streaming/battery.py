@@ -1,4 +1,4 @@
-"""A model of what both ends spend. Nothing here was measured on a device: docs/running.md gives the sources."""
+"""A model of what both ends spend. Nothing here was measured on a device: docs/battery.md gives the sources."""
 
 from dataclasses import dataclass
 
