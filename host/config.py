@@ -32,6 +32,12 @@ DEFAULT_SAMPLES = {"paper": 6_000, "replay": 2_000}
 LIKE_SAMPLES = 1_330  # Of a run that learns from others. With the default promises, a third fewer frames.
 # Their receivers have noise of their own, and their path has a gain to measure.
 SAMPLED_RADIOS = "virtual-pluto", "pluto", "gnuradio"
+# The tables that only some radios read, and those radios.
+RADIO_TABLES: dict[str, tuple[str, ...]] = {
+    "pluto": ("pluto", "virtual-pluto"),
+    "virtual_pluto": ("virtual-pluto",),
+    "gnuradio": ("gnuradio",),
+}
 
 RadioName = Literal["loopback", "sim", "virtual-pluto", "pluto", "gnuradio", "own"]
 # A program's samples or model have no path, so a run holds this in its place.
@@ -100,6 +106,11 @@ class Config(Settings):
     @property
     def reading(self) -> Reading:
         return Reading(self.clips, self.files, self.link.signal_steps)
+
+    @property
+    def unread_tables(self) -> set[str]:
+        """Those of the other radios."""
+        return {table for table, radios in RADIO_TABLES.items() if self.radio not in radios}
 
     @model_validator(mode="before")
     @classmethod

@@ -21,11 +21,6 @@ TOPICS = {
     "the method": ("method", "shortlist", "in_order", "like", "twin_samples"),
     "the number of samples": ("samples",),
 }
-RADIO_TABLES = {
-    "pluto": ("pluto", "virtual-pluto"),
-    "virtual_pluto": ("virtual-pluto",),
-    "gnuradio": ("gnuradio",),
-}
 TOPIC_OF = {key: topic for topic, keys in TOPICS.items() for key in keys}
 DIGEST_LETTERS = 12
 
@@ -88,8 +83,7 @@ def _settings(run: Finished) -> dict[str, Any]:
         "step_us": run.folder.model().shape.step_us,
     }
     settings["channel"]["name"] = plan.digests["channel"][: 2 * DIGEST_LETTERS]
-    unused = [table for table, radios in RADIO_TABLES.items() if config.radio not in radios]
-    return {name: value for name, value in dotted(settings) if _key(name) not in unused}
+    return {name: value for name, value in dotted(settings) if _key(name) not in config.unread_tables}
 
 
 def _key(name: str) -> str:

@@ -72,9 +72,7 @@ def render_page(
         failed=failed,
         radio=_listed(bench.model_dump(exclude={"npu"})),
         resends=run.folder.resends(),
-        settings=_listed(
-            run.config.model_dump(mode="json", exclude=_unused(run.config.radio, certificate.npu))
-        ),
+        settings=_listed(run.config.model_dump(mode="json", exclude=_unused(run.config, certificate.npu))),
         percent=percent,
         wording=wording,
     )
@@ -108,13 +106,10 @@ def _verdict(outcome: Outcome, standing: str) -> str:
     )
 
 
-def _unused(radio: str, npu: str) -> set[str]:
+def _unused(config: Config, npu: str) -> set[str]:
     """Settings that had no bearing on the run. α and γ are the certificate's, and may differ from the request's."""
     unused = {"architecture", "training", "alpha", "gamma", "samples", "nodes"}
-    unused |= set() if npu == "loihi" else {"loihi"}
-    unused |= set() if radio == "virtual-pluto" else {"virtual_pluto"}
-    unused |= set() if radio == "gnuradio" else {"gnuradio"}
-    return unused | (set() if radio.endswith("pluto") else {"pluto"})
+    return unused | config.unread_tables | (set() if npu == "loihi" else {"loihi"})
 
 
 def _listed(fields: dict[str, Any]) -> dict[str, str]:

@@ -10,7 +10,7 @@ from typing import Any, get_args
 from drivers.pluto.silencing import MIN_TX_GAIN_DB
 from host.bench.radios import check_radio
 from host.bench_file import anchored, load_config
-from host.config import Config
+from host.config import RADIO_TABLES, Config
 from host.tuning.records import Space
 from testbed.errors import InputError
 from testbed.settings import Settings
@@ -19,14 +19,7 @@ from testbed.tuning.search import Seek
 TX_GAIN = "pluto.tx_gain_db"
 GAIN_RANGE_DB = 20  # Below the start, unless a range is given.
 STEPS, MOST_VALUES = 40, 401
-# The tables that act on air, and the radios that read them. An empty tuple means all.
-TABLES = {
-    "pluto": ("pluto", "virtual-pluto"),
-    "virtual_pluto": ("virtual-pluto",),
-    "gnuradio": ("gnuradio",),
-    "link": (),
-    "channel": (),
-}
+TABLES = *RADIO_TABLES, "link", "channel"  # Those that act on air.
 FIXED = {
     "pluto.attenuation_db": "it states what is wired in, and the gain limit rests on it",
     "link.signal_steps": "it changes how the samples are read",
@@ -89,9 +82,9 @@ def _own_value(config: Config, setting: str) -> float:
         raise InputError(
             f"{setting} cannot be tuned. Name a setting that holds a number, in {tables}. The nearest is {nearest}."
         )
-    if (radios := TABLES[setting.partition(".")[0]]) and config.radio not in radios:
+    if (table := setting.partition(".")[0]) in config.unread_tables:
         raise InputError(
-            f"The {config.radio} radio does not read {setting}. Choose --radio {' or '.join(radios)}, "
+            f"The {config.radio} radio does not read {setting}. Choose --radio {' or '.join(RADIO_TABLES[table])}, "
             "or another setting."
         )
     return numbers[setting]
