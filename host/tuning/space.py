@@ -87,6 +87,10 @@ def _own_value(config: Config, setting: str) -> float:
             f"The {config.radio} radio does not read {setting}. Choose --radio {' or '.join(RADIO_TABLES[table])}, "
             "or another setting."
         )
+    if table == "link" and config.like:
+        raise InputError(
+            f"The runs of `like` were captured with one link, so {setting} cannot vary. Leave them out."
+        )
     return numbers[setting]
 
 

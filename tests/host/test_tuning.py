@@ -117,3 +117,8 @@ def test_bad_input_and_the_benchs_limits_are_refused_before_anything_is_stored(t
     with pytest.raises(InputError, match=message):
         host.tune(out=tmp_path / "run", **PLUTO | asked)
     assert not (tmp_path / "run").exists()
+
+
+def test_a_link_is_not_tuned_by_the_captures_of_another(finished):
+    with pytest.raises(InputError, match="captured with one link"):
+        host.tune(setting="link.pilot_chips", between=(32, 48), seek="lowest", like=finished)
