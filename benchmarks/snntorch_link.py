@@ -4,12 +4,13 @@ import math
 
 import snntorch
 import torch
-from torch.nn.functional import pad
+from torch.nn.functional import avg_pool2d, conv2d, pad
 
 from testbed.link.channel import link_channel
 from testbed.link.hopping import hop_sequence
 from testbed.link.signals import CHIP_UNIT
 from testbed.link.waveform import data_steps, pilot_lag, wake_code
+from testbed.networks.graph import INPUT
 from testbed.networks.model import FACTOR_LIMIT, FINGER_SHIFT, GAIN_UNIT, hyper_layers
 
 
@@ -17,17 +18,16 @@ class SnnTorchLink:
     def __init__(self, model, link, channel):
         self.model, self.shape, self.link = model, model.shape, link
         self.channel, self.noise = link_channel(channel, model.shape), 10 ** (-channel.snr_db / 20)
-        scales = {name: 2.0**-shift for name, shift in model.header.shifts.items()}
-        layers = {
-            f"{side}_{own.name}": own for side, network in model.networks.items() for own in network.layers
+        self.weights = {
+            name: torch.tensor(values * 2.0 ** -model.header.shifts[name]).float()
+            for name, values in model.hyper_weights.items()
         }
-        scales |= {name: 2.0 ** (1 - layer.synapses[0].shift) for name, layer in layers.items()}
-        stored = {name: layer.synapses[0].weights for name, layer in layers.items()} | model.hyper_weights
-        self.weights = {name: torch.tensor(values * scales[name]).float() for name, values in stored.items()}
-        self.lif = {
-            name: snntorch.Leaky(1 - own.decay / 4096, float(own.threshold), reset_mechanism="zero")
-            for name, own in ((name, layer.neurons) for name, layer in layers.items())
-        }
+        self.lif = {}
+        for layer in (layer for network in model.networks.values() for layer in network.layers):
+            beta, threshold = 1 - layer.neurons.decay / 4096, float(layer.neurons.threshold)
+            self.lif[layer] = snntorch.Leaky(beta, threshold, reset_mechanism="zero")
+            for own in layer.synapses:
+                self.weights[own] = torch.tensor(own.weights * 2.0 ** (1 - own.shift)).float()
 
     @torch.inference_mode()
     def __call__(self, frames, sense, wakes, rng):
@@ -54,14 +54,28 @@ class SnnTorchLink:
         return first_true(torch.stack(above, dim=1))
 
     def network(self, name, inputs, gains=None):
-        hidden, output = self.lif[f"{name}_hidden"], self.lif[f"{name}_output"]
-        hidden_state, output_state, spikes = hidden.reset_mem(), output.reset_mem(), []
+        network = self.model.networks[name]
+        states, spikes, outputs = {layer: self.lif[layer].reset_mem() for layer in network.layers}, {}, []
         for step in inputs:
-            fired, hidden_state = hidden(step @ self.weights[f"{name}_hidden"], hidden_state)
-            fired = fired if gains is None else fired * gains
-            fired, output_state = output(fired @ self.weights[f"{name}_output"], output_state)
-            spikes.append(fired)
-        return torch.stack(spikes, dim=1)
+            spikes[INPUT] = step.view(len(step), *network.input_shape)
+            for layer in network.layers:
+                currents = []
+                for own in layer.synapses:
+                    if (fired := spikes.get(own.source)) is not None:
+                        currents.append(
+                            self.weigh(own, fired * gains if network.takes_gains(layer, own) else fired)
+                        )
+                first, *others = currents
+                spikes[layer.name], states[layer] = self.lif[layer](sum(others, first), states[layer])
+            outputs.append(spikes[layer.name])
+        return torch.stack(outputs, dim=1)
+
+    def weigh(self, synapses, spikes):
+        if synapses.pool != (1, 1):
+            spikes = avg_pool2d(spikes, synapses.pool, divisor_override=1)
+        if synapses.convolves:
+            return conv2d(spikes, self.weights[synapses], None, synapses.stride, synapses.padding)
+        return spikes.flatten(1) @ self.weights[synapses]
 
     def transmit(self, spikes, starts, rng):
         shape, steps, count = self.shape, self.link.frame_steps, len(starts)

@@ -9,6 +9,7 @@ import time
 import click
 import numpy as np
 import torch
+import workloads
 from snntorch_link import SnnTorchLink
 
 from host.datasets import open_data
@@ -20,9 +21,7 @@ from testbed.link.sensing import observe
 from testbed.links import Link
 from testbed.live import send_live
 from testbed.networks.engine import Engine
-from testbed.networks.initial import initial_model
 from testbed.networks.model import load_model
-from testbed.networks.settings import Architecture
 from testbed.path import RadioPath
 from testbed.pipeline import Pipeline
 from testbed.settings import ChannelSettings, LinkSettings
@@ -30,12 +29,7 @@ from testbed.thresholds import Thresholds
 from testbed.twin import Twin
 
 ONE_PASS = Thresholds(sense=2, wake=0.3, decide=3, stop=None)
-OTHER_SIZES = {
-    "512-128, 5% active": ({"width": 16, "height": 16, "encoder_hidden": 128, "hyper_hidden": (100,)}, 0.05),
-    "6144-1000, 5% active": ({"width": 64, "height": 48, "encoder_hidden": 1_000, "classes": 25}, 0.05),
-    "2312-600, 0.5% active": ({}, 0.005),
-    "2312-600, 20% active": ({}, 0.2),
-}
+OTHER_SIZES = "512-128", "6144-1000", "2312-600, sparse", "2312-600, dense", "Convolutional", "Recurrent"
 
 
 def best_of_three(work):
@@ -89,21 +83,12 @@ def compare(name, model, data, indices):
     )
 
 
-def untrained(sizes, rate, samples):
-    """A model as training starts it, and random events that keep this share of its inputs active."""
-    shape, rng = Architecture(**sizes), np.random.default_rng(0)
-    limits = {"x": shape.width, "y": shape.height, "t": 40 * shape.step_us, "p": 2}
-    count = round(-40 * shape.inputs * np.log1p(-rate))
-    pairs = (({key: rng.integers(top, size=count) for key, top in limits.items()}, 0) for _ in range(samples))
-    model = initial_model(shape, rate, np.zeros(0, np.uint64), {}, rng)
-    return model, open_data(ProgramData(pairs), "Train", shape), np.arange(samples)
-
-
 @click.command(help=__doc__)
 @click.option("--data", help="An N-MNIST root. Default: the embedded digits.")
 @click.option("--samples", default=6_000)
 @click.option("--other-sizes", is_flag=True, help="Untrained networks of other sizes, on random events.")
-def main(data, samples, other_sizes):
+@click.option("--only", type=click.Choice(OTHER_SIZES), multiple=True, help="Some of those.")
+def main(data, samples, other_sizes, only):
     torch.set_num_threads(thread_count())
     print(f"On {thread_count()} cores. Times are ours, then snnTorch's.")
     print(
@@ -111,9 +96,11 @@ def main(data, samples, other_sizes):
         + "|---" * 7
         + "|"
     )
-    if other_sizes:
-        for name, (sizes, rate) in OTHER_SIZES.items():
-            compare(name, *untrained(sizes, rate, samples))
+    if other_sizes or only:
+        for name in only or OTHER_SIZES:
+            model = workloads.model_of(name)
+            data = open_data(ProgramData(workloads.recordings(name, samples)), "Train", model.shape)
+            compare(f"{name}, {model.header.signal_rate:.1%} active", model, data, np.arange(samples))
     else:
         model = load_model("nmnist")
         data = open_data(data, "Train", model.shape)
