@@ -13,7 +13,7 @@ from testbed.data.settings import Task
 from testbed.data.sources import Sample, Source, Store
 from testbed.data.spool import Spool
 from testbed.errors import InputError
-from testbed.kernels import kernel
+from testbed.kernels import inner_kernel
 
 SURVEY = 200  # Recordings looked at to see whether they fill the model's sensor,
 LEAST_FILL = 0.6  # which takes this share of its width or height.
@@ -51,18 +51,22 @@ class Recordings:
     def read(self, indices: np.ndarray) -> Events:
         shape, steps = self._shape, self._source.reading.steps
         until_us = None if steps is None else shape.start_us + steps * shape.step_us
-        pixels, times, sizes = bytearray(), bytearray(), np.zeros(len(indices) + 1, np.int64)
+        pixels, times, sizes = (
+            [np.zeros(0, np.uint16)],
+            [np.zeros(0, np.int32)],
+            np.zeros(len(indices) + 1, int),
+        )
         for rows, raw in self._store.pieces(indices, until_us):
             events = self._seen(raw, self._entries[indices[rows]])
-            if np.diff(raw.bounds).max() <= MANY_EVENTS and len(rows) == len(indices) and not sizes.any():
-                return events  # The usual batch is one piece, and needs no copy.
-            if steps:
-                arrays = events.pixels, events.times, events.bounds
-                events = Events(*_shown(*arrays, shape.inputs, shape.step_us, steps))
-            pixels += events.pixels.astype(np.uint16).data
-            times += events.times.data
+            if np.diff(raw.bounds).max() <= MANY_EVENTS:
+                if len(rows) == len(indices) and not sizes.any():
+                    return events  # The usual batch is one piece, and needs no copy.
+            elif steps:
+                events = _shown(events, shape, steps)
+            pixels.append(events.pixels.astype(np.uint16, copy=False))
+            times.append(events.times)
             np.add.at(sizes, rows + 1, np.diff(events.bounds))
-        return Events(np.frombuffer(pixels, np.uint16), np.frombuffer(times, np.int32), np.cumsum(sizes))
+        return Events(np.concatenate(pixels), np.concatenate(times), np.cumsum(sizes))
 
     def pieces(self, index: int) -> Iterator[Events]:
         for _, raw in self._store.pieces(np.array([index])):
@@ -174,19 +178,35 @@ def _hash(name: str) -> int:
     return int.from_bytes(digest[:8], "big")
 
 
-@kernel
-def _shown(
-    pixels: np.ndarray, times: np.ndarray, edges: np.ndarray, inputs: int, step_us: int, steps: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _shown(events: Events, shape: Task, steps: int) -> Events:
     """Of each sample with many events, only an input's first in each of so many steps. Its frames stay the same."""
-    kept, bounds = np.ones(len(pixels), np.bool_), np.zeros_like(edges)
+    pixels, times = np.empty(len(events.times), np.uint16), np.empty_like(events.times)
+    bounds, seen_until = np.zeros_like(events.bounds), np.zeros(shape.inputs, np.int64)
+    _thin(events.pixels, events.times, events.bounds, shape.step_us, steps, seen_until, pixels, times, bounds)
+    return Events(pixels[: bounds[-1]].copy(), times[: bounds[-1]].copy(), bounds)
+
+
+@inner_kernel
+def _thin(
+    pixels: np.ndarray,
+    times: np.ndarray,
+    edges: np.ndarray,
+    step_us: int,
+    steps: int,
+    seen_until: np.ndarray,
+    kept_pixels: np.ndarray,
+    kept_times: np.ndarray,
+    bounds: np.ndarray,
+) -> None:
+    size = 0
     for sample in range(len(edges) - 1):
-        first, stop = edges[sample], edges[sample + 1]
-        if stop - first > MANY_EVENTS:
-            last_step = np.full(inputs, -1, np.int32)
-            for event in range(first, stop):
-                step = times[event] // step_us
-                kept[event] = step < steps and step != last_step[pixels[event]]
-                last_step[pixels[event]] = step
-        bounds[sample + 1] = bounds[sample] + kept[first:stop].sum()
-    return pixels[kept], times[kept], bounds
+        few, step_end = edges[sample + 1] - edges[sample] <= MANY_EVENTS, 0
+        seen_until[: 0 if few else len(seen_until)] = 0
+        for event in range(edges[sample], edges[sample + 1]):
+            pixel, time = pixels[np.uint64(event)], times[np.uint64(event)]
+            if time >= step_end:
+                step_end = (time // step_us + 1) * step_us
+            kept_pixels[np.uint64(size)], kept_times[np.uint64(size)] = pixel, time
+            size += few | (time < steps * step_us) & (seen_until[pixel] != step_end)
+            seen_until[pixel] = step_end
+        bounds[sample + 1] = size

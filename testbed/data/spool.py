@@ -1,22 +1,35 @@
 """Decoded recordings in temporary files, so that slow formats are decoded once and memory stays flat."""
 
 import copy
-import os
 import tempfile
 import weakref
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
+from numba import types
 
 from testbed.data.events import Events
 from testbed.data.raw import CHUNK_EVENTS, Chunk
 from testbed.errors import InputError
+from testbed.kernels import inner_kernel
 
 MAX_CLIPS = 5_000_000
 # Some raw events of a batch, and whose they are: int64 [recording], positions in the batch. A long recording comes
 # in several pieces, in order.
 Piece = tuple[np.ndarray, Events]
+
+_pread = types.ExternalFunction("pread", types.intp(types.intc, types.intp, types.intp, types.int64))
+
+
+@inner_kernel
+def _read_runs(file: int, firsts: np.ndarray, bounds: np.ndarray, address: int) -> bool:
+    """In Python, threads would hand each other the GIL at every sample."""
+    for run in range(len(firsts)):
+        size = 4 * (bounds[run + 1] - bounds[run])
+        if _pread(file, address + 4 * bounds[run], size, 4 * firsts[run]) != size:
+            return False
+    return True
 
 
 class _Column:
@@ -36,12 +49,15 @@ class _Column:
                 "They take 8 bytes each. Make room, or set TMPDIR."
             ) from error
 
-    def read_into(self, values: np.ndarray, first: int) -> None:
-        os.preadv(self._file.fileno(), [values.data], 4 * first)
+    def read(self, firsts: Sequence[int], bounds: np.ndarray, dtype: type) -> np.ndarray:
+        """Runs of numbers from `firsts` on, each filling the space between two of `bounds`."""
+        values: np.ndarray = np.empty(bounds[-1], dtype)
+        if not _read_runs(self._file.fileno(), np.array(firsts), bounds, values.ctypes.data):
+            raise OSError(f"Cannot read the decoded events back from {tempfile.gettempdir()}.")
+        return values
 
     def __getitem__(self, index: int) -> int:
-        self.read_into(value := np.zeros(1, np.int32), index)
-        return int(value[0])
+        return int(self.read([index], np.arange(2), np.int32)[0])
 
 
 class Spool:
@@ -69,11 +85,15 @@ class Spool:
         for row, (first, stop, origin) in enumerate(self._spans[indices].tolist()):
             if until_us is not None and stop - first > CHUNK_EVENTS // 32:
                 stop = bisect_left(self._times, origin + until_us, first, stop)
-            for begin in range(first, max(stop, first + 1), CHUNK_EVENTS):
-                spans.append((row, begin, min(stop - begin, CHUNK_EVENTS), origin))
-                if (size := size + spans[-1][2]) >= CHUNK_EVENTS:
+            while True:  # Even an empty sample has a span.
+                length = stop - first if stop - first < CHUNK_EVENTS else CHUNK_EVENTS
+                spans.append((row, first, length, origin))
+                first, size = first + length, size + length
+                if size >= CHUNK_EVENTS:
                     yield self._read(spans)
                     spans, size = [], 0
+                if first == stop:
+                    break
         if spans:
             yield self._read(spans)
 
@@ -97,11 +117,9 @@ class Spool:
         return clips, np.repeat(np.arange(len(counts)), counts)
 
     def _read(self, spans: list[tuple[int, int, int, int]]) -> Piece:
-        bounds = np.cumsum([0, *(size for _, _, size, _ in spans)])
-        raw = Events(np.empty(bounds[-1], np.uint32), np.empty(bounds[-1], np.int32), bounds)
-        for begin, (_, first, size, origin) in zip(bounds.tolist(), spans, strict=False):
-            own = slice(begin, begin + size)
-            self._pixels.read_into(raw.pixels[own], first)
-            self._times.read_into(raw.times[own], first)
-            raw.times[own] -= origin
-        return np.array([row for row, *_ in spans]), raw
+        rows, firsts, sizes, origins = zip(*spans, strict=True)
+        bounds = np.cumsum([0, *sizes])
+        times = self._times.read(firsts, bounds, np.int32)
+        if any(origins):
+            times -= np.repeat(np.array(origins, np.int32), sizes)
+        return np.array(rows), Events(self._pixels.read(firsts, bounds, np.uint32), times, bounds)

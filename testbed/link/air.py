@@ -1,8 +1,10 @@
 """Emulated fading and noise at the chip rate, (8), (10) and (12)."""
 
 import functools
+import math
 
 import numpy as np
+from numba.np.random.generator_core import next_uint64
 from scipy.special import ndtri
 
 from testbed.kernels import kernel
@@ -102,13 +104,10 @@ def complex_noise(shape: tuple[int, ...], variance: float, rng: np.random.Genera
     I and Q each take one of 65,536 equally likely quantiles, which reach 4.3 standard deviations.
     That is several times faster than exact draws, which would be half of the twin's work.
     """
-    values = 2 * int(np.prod(shape))
-    codes = rng.bit_generator.random_raw(-(-values // 4)).view(np.uint16)[:values]
-    return (
-        _look_up(normal_quantiles() * np.float32(np.sqrt(variance / 2)), codes)
-        .view(np.complex64)
-        .reshape(shape)
-    )
+    count = 2 * math.prod(shape)
+    values = np.empty((-(-count // 4), 4), np.float32)
+    _draw(rng.bit_generator, normal_quantiles(), np.float32(np.sqrt(variance / 2)), values)
+    return values.ravel()[:count].view(np.complex64).reshape(shape)
 
 
 @functools.cache
@@ -118,11 +117,12 @@ def normal_quantiles() -> np.ndarray:
 
 
 @kernel
-def _look_up(table: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    values = np.empty(len(codes), np.float32)
-    for index in range(len(codes)):
-        values[index] = table[codes[index]]
-    return values
+def _draw(bits: np.random.BitGenerator, table: np.ndarray, scale: float, values: np.ndarray) -> None:
+    """Fill each row of `values` [draw, 4] with the entries of `table` that the quarters of 64 random bits name."""
+    for draw in range(len(values)):
+        codes = next_uint64(bits)
+        for quarter in range(4):
+            values[draw, quarter] = scale * table[np.uint16(codes >> np.uint64(16 * quarter))]
 
 
 @kernel

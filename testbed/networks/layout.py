@@ -48,10 +48,9 @@ def slots_of(layer: Layer) -> Slots:
     if not any(synapses.convolves for synapses in layer.synapses):
         return slots_in_order(layer.shape, LANES)
     channels, positions = layer.shape[0], math.prod(layer.shape[1:])
-    depth = round_up(channels, LANES)
-    return Slots(
-        layer.shape, (np.arange(channels)[:, None] + depth * np.arange(positions)).ravel(), depth * positions
-    )
+    places = (np.arange(channels)[:, None] + channels * np.arange(positions)).ravel()
+    # A patch's last vector may reach past its last neuron.
+    return Slots(layer.shape, places, round_up(layer.size, LANES) + LANES * bool(channels % LANES))
 
 
 def dense_weights(
@@ -66,13 +65,12 @@ def dense_weights(
 
 def patches(synapses: Synapses, source: Slots, target: Slots) -> Patches:
     """All patches are of one size, so that no branch is mispredicted. Those at the edges hold zeros."""
-    (channels, _, *kernel), (_, rows, columns) = synapses.weights.shape, target.shape
-    depth = target.count // (rows * columns)
+    (channels, _, *kernel), columns = synapses.weights.shape, target.shape[2]
     (row_taps, row_kinds, tops), (column_taps, column_kinds, lefts) = (
         _taps(source.shape[1 + axis], target.shape[1 + axis], kernel[axis], synapses, axis)
         for axis in range(2)
     )
-    weights = np.pad(synapses.weights, ((0, depth - channels), (0, 0), (0, 1), (0, 1))).transpose(1, 2, 3, 0)
+    weights = np.pad(synapses.weights, ((0, 0), (0, 0), (0, 1), (0, 1))).transpose(1, 2, 3, 0)
     # [source channel, kind of row, kind of column, row, column, channel]
     blocks = weights[:, row_taps[:, None, :, None], column_taps[None, :, None, :]]
     channel, row, column = np.indices(source.shape).reshape(3, -1)
@@ -80,11 +78,13 @@ def patches(synapses: Synapses, source: Slots, target: Slots) -> Patches:
     table[source.places, 0] = (channel * len(row_taps) + row_kinds[row]) * len(column_taps) + column_kinds[
         column
     ]
-    table[source.places, 1] = (tops[row] * columns + lefts[column]) * depth
-    places = np.arange(row_taps.shape[1])[:, None] * columns * depth + np.arange(
-        0, column_taps.shape[1] * depth, LANES
-    )
-    return Patches(blocks.reshape(-1, places.size * LANES).copy(), table, places.ravel().astype(np.uint32))
+    table[source.places, 1] = (tops[row] * columns + lefts[column]) * channels
+    runs = blocks.reshape(
+        -1, column_taps.shape[1] * channels
+    )  # Each is a patch's row, on neighbouring slots.
+    runs = np.pad(runs, ((0, 0), (0, -runs.shape[1] % LANES)))
+    places = np.arange(row_taps.shape[1])[:, None] * columns * channels + np.arange(0, runs.shape[1], LANES)
+    return Patches(runs.reshape(-1, places.size * LANES).copy(), table, places.ravel().astype(np.uint32))
 
 
 def _taps(inputs: int, outputs: int, kernel: int, synapses: Synapses, axis: int) -> tuple[np.ndarray, ...]:
