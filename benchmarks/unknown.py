@@ -8,27 +8,35 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from unseen_shapes import KINDS, shapes, write
+from unseen_shapes import FURTHER_KINDS, KINDS, shapes, write
 
 import host
 
-EACH = 60
+EACH = 100
 
 parser = argparse.ArgumentParser(usage=__doc__)
 parser.add_argument("models", nargs="*", default=["nmnist"])
 parser.add_argument("--data")
+parser.add_argument("--seed", type=int, default=0)
 given = parser.parse_args()
 
 with tempfile.TemporaryDirectory() as scratch:
-    folder, rng = Path(scratch, "shapes"), np.random.default_rng(0)
-    for kind in KINDS:
-        write(folder / "Test" / kind.__name__, shapes(kind, EACH, rng))
+    rng, sets = np.random.default_rng(0), {"first": KINDS, "further": FURTHER_KINDS}
+    for name, kinds in sets.items():
+        for kind in kinds:
+            write(Path(scratch, name, "Test", kind.__name__), shapes(kind, EACH, rng))
     for number, model in enumerate(given.models):
         out = Path(scratch, str(number))
-        run = host.calibrate(model=model, data=given.data, out=out, radio="sim", npu="native")
-        result = host.evaluate(run, outliers=folder)
+        run = host.calibrate(
+            model=model, data=given.data, out=out, radio="sim", npu="native", seed=given.seed
+        )
+        for name in sets:
+            result = host.evaluate(run, outliers=Path(scratch, name))
+            print(
+                f"{model}, the {name} kinds: {result.outliers.unknown:.1%} of {result.outliers.samples} shapes are "
+                f"unknown and {result.outliers.unanswered:.1%} unanswered."
+            )
         print(
-            f"{model}: {result.outliers.unknown:.1%} of {result.outliers.samples} shapes are unknown and "
-            f"{result.outliers.unanswered:.1%} unanswered. On digits: loss {result.loss:.1%}, top-1 "
-            f"{result.accuracy:.1%}, energy {result.energy:.2f} steps. Certified: {result.certified}."
+            f"On digits: loss {result.loss:.1%}, sets {result.set_size:.2f}, energy {result.energy:.2f} steps, "
+            f"at {run.certificate.thresholds}. Certified: {result.certified}."
         )

@@ -57,7 +57,57 @@ def letter(points, rng):
     return line(points, LETTERS[rng.choice(list(LETTERS))])
 
 
+# Training never draws these, but its own kinds were chosen by how these fared.
 KINDS = cross, star, chequers, arrow, spiral, crescent, heart, letter
+
+
+# No choice about training has been made with these in view.
+
+
+def zigzag(points, rng):
+    along = np.linspace(-0.95, 0.95, rng.integers(5, 8))
+    return line(points, along + 1j * rng.uniform(0.35, 0.7) * (-1) ** np.arange(len(along)), 0.11)
+
+
+def comb(points, rng):
+    teeth = np.linspace(-0.75, 0.75, rng.integers(3, 5))
+    return line(points, [x + 1j * y for x in teeth for y in (-0.7, 0.7, -0.7)], 0.12)
+
+
+def wheel(points, rng):
+    spokes = np.exp(2j * np.pi * np.arange(count := rng.integers(3, 6)) / count)
+    return np.maximum(0.11 - abs(abs(points) - 0.85), line(points, np.outer(spokes, [0, 0.85]).ravel(), 0.1))
+
+
+def flower(points, rng):
+    petals = 0.62 * np.exp(2j * np.pi * np.arange(count := rng.integers(3, 7)) / count)
+    return np.maximum(0.3 - abs(points[..., None] - petals).min(axis=-1), 0.3 - abs(points))
+
+
+def hourglass(points, rng):
+    return np.minimum(
+        0.75 * (rng.uniform(0.6, 1) * abs(points.imag) + 0.08 - abs(points.real)), 0.85 - abs(points.imag)
+    )
+
+
+def face(points, rng):
+    eyes = 0.2 - np.minimum(abs(points - 0.45 + 0.5j), abs(points + 0.45 + 0.5j))
+    return np.maximum(eyes, line(points, 0.75 * np.exp(1j * np.linspace(0.3, np.pi - 0.3, 9))))
+
+
+def hash_sign(points, rng):
+    gap = rng.uniform(0.28, 0.42)
+    bars = 0.11 - np.minimum(abs(abs(points.real) - gap), abs(abs(points.imag) - gap))
+    return np.minimum(bars, 0.9 - np.maximum(abs(points.real), abs(points.imag)))
+
+
+def house(points, rng):
+    return line(
+        points, [-0.7 - 0.2j, 0.7 - 0.2j, -1j, -0.7 - 0.2j, -0.7 + 0.85j, 0.7 + 0.85j, 0.7 - 0.2j], 0.11
+    )
+
+
+FURTHER_KINDS = zigzag, comb, wheel, flower, hourglass, face, hash_sign, house
 
 
 def shapes(kind, count, rng):
