@@ -25,6 +25,10 @@ TWIN_SHARE = 4  # the twin gets one in so many.
 
 def open_outliers(folder: str, part: Part, shape: Task, reading: Reading, track: Track) -> Dataset:
     """They are read, and split into parts, like any data set. Whatever their folders are called, they have no class."""
+    # They count by recording, so their names need not say who they are of.
+    nobody = {"subject_pattern": None}
+    reading = reading._replace(clips=reading.clips.model_copy(update=nobody))
+    shape = shape.model_copy(update={"clips": shape.clips.model_copy(update=nobody)})
     source = open_source(Path(folder), part, reading, shape, track, labelled=False)
     # Until the names are checked, each folder is a class, since its files may be numbered like another's.
     kinds = {kind: str(number) for number, kind in enumerate(sorted({own.label for own in source.samples}))}

@@ -11,7 +11,7 @@ from testbed.calibration.goals import PromiseSettings, list_promises
 from testbed.calibration.procedures import Goal, Replay
 from testbed.data.dataset import OUTLIER
 from testbed.data.digits import Digits
-from testbed.data.settings import Reading
+from testbed.data.settings import Clips, Reading
 from testbed.data.shapes import moving_shapes
 from testbed.errors import InputError
 from testbed.link.sensing import observe
@@ -185,3 +185,9 @@ def test_exposure_silences_the_decoder_on_shapes_and_not_on_digits():
             counts.append(engine.decode(inputs, np.zeros((100, 0), np.int16)).sum(axis=1).max(axis=1).mean())
         ratios.append(counts[0] / counts[1])
     assert counts[1] > 1.5 and ratios[1] < ratios[0] - 0.1
+
+
+def test_outliers_need_not_be_named_for_a_person_where_the_samples_are(tmp_path):
+    folder, clips = str(write_shapes(tmp_path / "shapes", 10)), Clips(subject_pattern=r"p\d+")
+    for shape, reading in (Architecture(clips=clips), Reading()), (Architecture(), Reading(clips)):
+        assert set(open_outliers(folder, "Train", shape, reading, untracked).labels) == {OUTLIER}
