@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 import hw_configs
 from host.config import Config
+from host.files import expand_home
 from host.own_parts import EQUIPMENT, OWN, gather_parts
 from testbed.data.programs import ProgramData
 from testbed.errors import InputError
@@ -145,7 +146,7 @@ def anchored(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
             return value
         if str(value).lower() in names:
             return str(value).lower()
-        return os.path.abspath(folder / os.path.expanduser(value))  # noqa: PTH100, PTH111 - keeps links, and never raises
+        return os.path.abspath(folder / expand_home(value))  # noqa: PTH100 - keeps links
 
     def with_recording(own: Any) -> Any:
         return (

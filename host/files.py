@@ -44,6 +44,11 @@ def write_whole(path: Path, content: bytes, overwrite: bool = True) -> None:
         file.write(content)
 
 
+def expand_home(path: str | Path) -> Path:
+    """Unlike `Path.expanduser`, it leaves a name such as `~draft.npy` as it is."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def ensure_folder(folder: Path) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)

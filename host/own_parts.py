@@ -8,6 +8,7 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
+from host.files import expand_home
 from testbed.errors import InputError
 from testbed.links import ROLES
 from testbed.parts import Equipment, Loss, Part
@@ -111,7 +112,7 @@ def _load(reference: str, folder: Path) -> Any:
         for entry in entry_points(group=ENTRY_POINTS, name=reference):
             return entry.load()
         raise InputError(f"No package offers a part {reference!r}. Write FILE.py:Name or module:Name.")
-    file = (folder / Path(where if where.endswith(".py") else f"{where}.py").expanduser()).resolve()
+    file = (folder / expand_home(where if where.endswith(".py") else f"{where}.py")).resolve()
     if file.is_file():
         where = file.stem
         # So that it can import its neighbours, and a sweep's workers can import it.

@@ -11,6 +11,7 @@ from pydantic import Field
 
 from host.bench_file import load_config
 from host.datasets import reading_without_model
+from host.files import expand_home
 from host.runs.records import Record
 from testbed.batches import Track, untracked
 from testbed.data import raw
@@ -100,7 +101,7 @@ def inspect(
     """
     if str(path) in SHIPPED and not Path(path).exists():
         return _model_facts(str(path))
-    path = Path(path).expanduser()
+    path = expand_home(path)
     if not path.exists():
         raise InputError(f"{path} does not exist. Give a data set, an event file, a channel file or a model.")
     arrays = _array_names(path)

@@ -101,6 +101,8 @@ def test_plan_prints_frames_airtime_and_disk(tmp_path):
         ("calibrate --out junk", "Cannot make junk"),
         ("calibrate --resume .", "is not a run"),
         ("evaluate absent", "is not a run"),
+        ("inspect ~draft.npy", "does not exist"),
+        ("calibrate --part stop_rule=~draft.py:Mine", "There is no file"),
         pytest.param(f"evaluate {'x' * 300}", "File name too long", id="a long name"),
     ],
 )
