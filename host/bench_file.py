@@ -29,9 +29,10 @@ MAX_FILE_BYTES = 1 << 20
 def load_config(bench: str | Path | Config | None, options: dict[str, Any]) -> Config:
     """The settings of a shipped bench, a bench file or a `Config`, overridden by the `options` that are not None."""
     if isinstance(bench, Config):
-        return override(
-            {name: _as_table(value) for name, value in bench if name in bench.model_fields_set}, options
-        )
+        given = {name: _as_table(value) for name, value in bench if name in bench.model_fields_set}
+        plain = {name: value for name, value in given.items() if name != "twin_channel"}
+        # A twin that followed the channel must follow the options too.
+        return override(plain if Config(**plain).twin_channel == bench.twin_channel else given, options)
     if bench is None:
         return override({}, options)
     return override(read_bench(bench), options, folder=Path(bench).parent)

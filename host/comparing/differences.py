@@ -54,6 +54,9 @@ def unfairness(runs: list[Finished], differing: dict[str, list[Any]]) -> list[st
         "Only the label link's sensor runs the decoder, which the receiver's energy does not show.": (
             len({run.certificate.link == "label" for run in runs}) > 1
         ),
+        "Only some of these learned from earlier runs, whose frames are not counted.": (
+            len({bool(run.config.like) for run in runs}) > 1
+        ),
         "Some of these share their captures, so their errors are not independent.": (
             len(set(map(_captures, runs))) < len(runs)
         ),

@@ -4,6 +4,7 @@ from host.reporting.evidence import gather
 from host.reporting.page import describe_equipment
 from host.runs.finished import Finished
 from host.runs.records import Record
+from host.tuning.records import SearchFolder
 from host.wording import is_success
 from testbed.batches import Track
 from testbed.calibration.intervals import confidence_intervals
@@ -21,7 +22,7 @@ class Estimate(Record):
 
 
 class Row(Record):
-    """A run that certified nothing of use has no `measured`."""
+    """A run that certified nothing of use has no `measured`. The frames include any trials of `tune`."""
 
     run: str
     link: str
@@ -54,5 +55,7 @@ def row_of(name: str, run: Finished, track: Track) -> Row:
         run=name,
         equipment=describe_equipment(run.config, run.folder.radio() or {}),
         measured=measured,
-        **certificate.model_dump(include={"link", "method", "alpha", "frames_on_air"}),
+        frames_on_air=certificate.frames_on_air
+        + sum(own.frames for own in SearchFolder(run.folder.path).trials()),
+        **certificate.model_dump(include={"link", "method", "alpha"}),
     )

@@ -4,6 +4,7 @@ import pytest
 
 import hw_configs
 from host.bench_file import load_config
+from host.config import Config
 from testbed.errors import InputError
 
 SHIPPED = sorted(Path(hw_configs.__file__).parent.glob("*.toml"))
@@ -78,3 +79,8 @@ def test_a_file_saved_on_windows_reads_the_same(load):
 def test_a_bad_file_is_explained(load, content, message):
     with pytest.raises(InputError, match=message):
         load(content)
+
+
+def test_a_twin_that_followed_the_channel_of_a_config_follows_the_options_too():
+    assert load_config(Config(), {"snr": 0}).twin_channel.snr_db == 0
+    assert load_config(Config(twin_channel={"snr_db": 3}), {"snr": 0}).twin_channel.snr_db == 3

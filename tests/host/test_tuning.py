@@ -53,6 +53,8 @@ def test_it_certifies_a_lower_value_on_samples_that_no_trial_and_no_twin_saw(tun
 def test_its_folder_is_an_ordinary_run(tuned):
     assert host.evaluate(tuned[0], samples=100).certified_link
     assert tuned[0].calibration.report.is_file()
+    spent = tuned[0].calibration.certificate.frames_on_air + sum(trial.frames for trial in tuned[0].trials)
+    assert host.compare(tuned[0], tuned[0]).rows[0].frames_on_air == spent
     printed = CliRunner().invoke(main, ["tune", "--resume", str(tuned[0].run), "--json"])
     assert printed.exit_code == 0 and strict_json(printed.stdout)["value"] == tuned[0].value
     assert "Tuned" in CliRunner().invoke(main, ["tune", "--resume", str(tuned[0].run)]).stdout
