@@ -76,7 +76,7 @@ def run_stock(
 @click.command(help=__doc__)
 @click.option("--model", "name", default="nmnist", show_default=True, help="A shipped model or a file.")
 @click.option("--data", help="Recordings that fit the model. Default: the embedded digits.")
-@click.option("--frames", type=click.IntRange(32, 1_000), default=256, show_default=True)
+@click.option("--frames", type=click.IntRange(32, 1_000), default=64, show_default=True)
 @click.option("--repeats", type=click.IntRange(1), default=40, show_default=True, help="Batches for `lava`.")
 def main(name: str, data: str | None, frames: int, repeats: int) -> None:
     model, rng = load_model(name), np.random.default_rng(0)

@@ -1,7 +1,7 @@
 """Peak memory on long recordings: `python benchmarks/memory.py [FILES] [EVENTS] [SECONDS]`.
 
 It writes that many files from a 128 × 128 sensor, and then does what `train` and `calibrate` do with data: decode it,
-measure it, fingerprint it and read it in batches, on all threads. The defaults take 5 GB in TMPDIR.
+measure it, fingerprint it and read it in batches, on all threads. The defaults take 2 GB in TMPDIR.
 """
 
 import resource
@@ -32,7 +32,7 @@ def write(root, files, count, seconds):
         np.save(folder / str(number), events)
 
 
-def main(files=300, count=1_000_000, seconds=3):
+def main(files=100, count=1_000_000, seconds=3):
     with tempfile.TemporaryDirectory() as root:
         with ProcessPoolExecutor(1) as writer:  # Its memory is not the reader's.
             writer.submit(write, Path(root), files, count, seconds).result()

@@ -42,7 +42,7 @@ def cpu_seconds() -> float:
     return sum(sum(process.cpu_times()[:4]) for process in family)
 
 
-def main(repeats: int = 3) -> None:
+def main(repeats: int = 1) -> None:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         uris = start(stack, "virtual-pluto", "--pair", "--port", 0)["uris"]

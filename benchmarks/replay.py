@@ -19,7 +19,7 @@ from testbed.batches import generator, map_batches, untracked
 
 def fastest(work):
     seconds = []
-    for _ in range(5):
+    for _ in range(3):
         began = time.perf_counter()
         work()
         seconds.append(time.perf_counter() - began)

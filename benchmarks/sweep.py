@@ -15,7 +15,7 @@ EXAMPLE = Path(__file__).parents[1] / "examples/sweep.toml"
 
 @click.command(help=__doc__)
 @click.option("--file", default=EXAMPLE, help="A sweep file. Default: examples/sweep.toml.")
-@click.option("--rounds", default=3, help="The fastest round of each counts.")
+@click.option("--rounds", default=1, help="The fastest round of each counts.")
 def main(file, rounds):
     from testbed.kernels import usable_cores  # Workers import this script, and must be pinned before NumPy.
 

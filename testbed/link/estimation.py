@@ -49,7 +49,10 @@ def estimate_spikes(
     of neurons that spiked. A last sweep takes each neuron's posterior mean, with that share as its prior.
     """
     antennas, span = responses.shape
-    energies, variance = (responses * responses).sum(axis=1), noise / 2
+    energies, variance = np.zeros(antennas, np.float32), noise / 2
+    for antenna in range(antennas):
+        for value in responses[antenna]:
+            energies[antenna] += value * value
     estimates[:] = 0
     spiked = len(origins) / 2
     for sweep in range(SWEEPS + 1):

@@ -93,7 +93,8 @@ def _bin(
 ) -> tuple[int, np.ndarray, np.ndarray]:
     """How many events it used, the active inputs, and the bounds of the steps that are over. The rest is open."""
     pixels, bounds = np.empty(len(held) + len(inputs) + 1, np.uint16), np.zeros(MOST_STEPS + 1, np.int64)
-    pixels[: len(held)] = held
+    for place, pixel in enumerate(held):
+        pixels[place] = pixel
     size, closed, used, step, newest = len(held), 0, 0, state[OPEN], state[NEWEST]
     end = origin + (step + 1) * step_us
     while used < len(times) and -MOST_LATE_US <= times[used] - newest <= MOST_AHEAD_US:

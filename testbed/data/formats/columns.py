@@ -1,5 +1,6 @@
 """Columns of numbers as events: which is which, and in what unit time is."""
 
+import functools
 import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -33,6 +34,7 @@ class Layout(NamedTuple):
     time_unit: str | None
 
 
+@functools.lru_cache(256)  # A data set's files all have the same few.
 def role_of(name: str) -> tuple[str | None, str | None]:
     """Which of t, x, y and p a column of this name is, and the unit that the name gives, as `time (ms)` does."""
     *words, last = re.findall(r"[^\W_]+", name.partition("@")[0].casefold()) or [""]
@@ -72,8 +74,10 @@ def find_layout(names: Sequence[str], files: Files) -> Layout:
 
 def to_chunk(columns: Mapping[str, np.ndarray], time_unit: str | None) -> Chunk:
     """`columns` are by their letters."""
+    # The fields of a structured array are slow to read, and each is read several times.
+    columns = {role: np.ascontiguousarray(column) for role, column in columns.items()}
     for role, column in columns.items():
-        if column.dtype.kind not in "biuf" or not np.isfinite(column).all():
+        if column.dtype.kind not in "biuf" or (column.dtype.kind == "f" and not np.isfinite(column).all()):
             raise Unreadable(f"has values in {role} that are not numbers. Remove those events.")
     for role in sorted(columns.keys() & {"x", "y"}):
         if not _is_whole(columns[role]):
