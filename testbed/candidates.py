@@ -201,7 +201,7 @@ class Forecast:
             ranked = np.sort(needed.take(rows, axis=3), axis=3, kind="stable")
             found.append(ranked[..., np.maximum(count - 1 - errors, 0)])
         decides = np.minimum(np.max(tested, axis=0), last).astype(np.int64)
-        return decides, np.sum([own > decides for own in tested + untested], axis=0)
+        return decides, sum((own > decides for own in tested + untested), np.zeros_like(decides))
 
     def _costs(self, simulation: Simulation, decides: np.ndarray, broken: np.ndarray) -> np.ndarray:
         estimates, goal = simulation.estimates, self._goal
