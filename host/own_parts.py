@@ -40,6 +40,13 @@ def gather_parts(settings: dict[str, Any], folder: Path, stored: Mapping[str, An
     return settings | dict.fromkeys(made.keys() & EQUIPMENT, OWN) | ({"parts": made} if made else {})
 
 
+def require_sources(parts: Mapping[str, Part | PartRecord]) -> None:
+    """Refuse a part that a run could not record, such as one that was typed at Python's prompt."""
+    for part in parts.values():
+        if isinstance(part, Part):
+            PartRecord.of(part)
+
+
 def require_same_parts(
     given: Mapping[str, Part | PartRecord], stored: Mapping[str, Part | PartRecord]
 ) -> None:

@@ -15,6 +15,7 @@ from host.calibration.goal import goal_of, plan_frames, procedure_of, promised, 
 from host.calibration.people import TWIN_LEAST, TWIN_SHARE, Split, split_by_subject, these_people
 from host.config import DEFAULT_SAMPLES, LIKE_SAMPLES, Config
 from host.outliers import split_outliers, with_outliers
+from host.own_parts import require_sources
 from host.progress import log
 from host.runs.records import People
 from host.unseen import calibration_samples
@@ -68,6 +69,7 @@ def check_inputs(config: Config, track: Track, loaders: Loaders = UNCACHED) -> I
     _require_same_architecture(config, model)
     check_radio(config)
     check_npu(config.npu, model, config.loihi, config.nodes)
+    require_sources(config.parts)
     link = make_link(config, model)
     for channel in (config.channel, config.twin_channel):
         link.channel(channel)

@@ -22,7 +22,7 @@ from testbed.errors import InputError
 from testbed.link.impulses import ImpulseModulator, RakeReceiver
 from testbed.networks.engine import Engine
 from testbed.networks.model import load_model
-from testbed.parts import Equipment, Score, StopRule, Trigger
+from testbed.parts import Equipment, Loss, Score, StopRule, Trigger
 from testbed.protocols import Heard
 from testbed.provenance import digest_of
 from testbed.settings import ChannelSettings, LinkSettings
@@ -224,6 +224,12 @@ def test_a_part_that_no_device_could_run_is_refused(tmp_path, trick, message):
 def test_a_part_that_cannot_be_made_is_named(tmp_path, part, message):
     result = CliRunner().invoke(main, ["calibrate", "--part", part, "--out", str(tmp_path / "run")])
     assert result.exit_code == 2 and message in result.stderr and not (tmp_path / "run").exists()
+
+
+def test_a_part_typed_at_the_prompt_is_refused_before_a_run_is_begun(tmp_path):
+    with pytest.raises(InputError, match="Define it in a file"):
+        host.calibrate(out=tmp_path / "run", promise={"mine": Loss(eval("lambda table: 0", {}), limit=0.1)})
+    assert not (tmp_path / "run").exists()
 
 
 def test_an_exploration_is_what_the_part_would_have_given_and_opens_no_radio(tmp_path, monkeypatch):
