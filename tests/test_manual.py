@@ -1,100 +1,119 @@
-"""The tutorials' commands, as their pages give them. That on data needs training: see host/test_training.py."""
+"""The manual's commands and bench files. The tutorial on data needs torch: see host/test_training.py."""
 
-import logging
 import re
 import shlex
-import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 
+from host.bench_file import load_config
 from host.cli import main
+from tests.manual import ROOT, blocks, commands, follow, link_examples, page, passage
 
-ROOT = Path(__file__).parents[1]
+PAGES = sorted(file.stem for file in ROOT.glob("docs/*.md"))
+SHELL = "sh|bash|"
 SMALL_BENCH = """
-radio = "sim"
 npu = "native"
-samples = 600
+samples = 300
 twin_samples = 250
 promise = { each_class = false, margin_db = 0, phantoms = false }
 """
+# A block of commands that matches one of these is parsed, and not run.
+NEEDS = {
+    "equipment, or a server": r"--uri|--radio pluto|--config (?!.*virtual-pluto)|runs/room|testbed node| &|--scheduler",
+    "data of the reader's own": r"--data|--outliers",
+    "minutes": r"testbed (train|tune|sweep|reproduce)|lava-stock",
+}
+# The other blocks must succeed, and print this.
+PRINTS = {
+    "background": "times 2",
+    "battery": "Always on",
+    "bench": "capture.sigmf-meta",
+    "calibrating": "(?s)by the paper method.*Nothing was sent.*gamma3.0.*within the limit",
+    "compare": r"channel.snr_db 10.0 13.0",
+    "first-day": "All is well",
+    "importing": "(?s)10 neurons cross the air.*The true class is in the answer",
+    "links": "link ofdm-digital",
+    "monitor": "(?s)DRIFT.*DRIFT",
+    "parts": r"(?s)spikes \d the receiver switches off.*within the limit.*What differs.*patience.*runs/patient",
+    "report": "figures/packet.svg",
+    "running": r"(?s)( s sensor 0.*?){14}",
+    "standalone": "All is well",
+    "uncertainty": "temperature scaling",
+}
 
 
-def blocks(text, language):
+def runnable(name):
     return [
-        body for kind, body in re.findall(r"(?ms)^```(\w*)\n(.*?)^```", text) if re.fullmatch(language, kind)
+        line
+        for block in blocks(page(name), SHELL)
+        if block.startswith("testbed ") and not re.search("|".join(NEEDS.values()), block)
+        for line in block.splitlines()
     ]
 
 
-def commands(text, language="sh"):
-    return "".join(blocks(text, language)).replace("\\\n", "").splitlines()
+def quicker(line):
+    """Calibrations are small, and Lava is not started."""
+    line = re.sub("calibrate (?!--resume)", "calibrate --config small.toml ", line)
+    return re.sub("testbed (evaluate|monitor|run|send|listen) ", r"\g<0>--npu native ", line)
 
 
-def passage(page, start, end):
-    text = (ROOT / f"docs/{page}.md").read_text()
-    return text[text.index(start) : text.index(end)]
+@pytest.fixture(scope="module")
+def tutorial(tmp_path_factory):
+    """The folder in which the first tutorial was followed to the letter, and what that printed."""
+    link_examples(folder := tmp_path_factory.mktemp("reader"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        return folder, follow(
+            commands(passage("first-calibration", "The manual uses some", "## Where to go"))
+        )
 
 
-def follow(text):
-    """Run a passage's commands, and return what they printed. `testbed` runs here, to load its kernels once."""
-    printed = ""
-    for line in commands(text):
-        program, *arguments = shlex.split(line, comments=True)
-        if program == "testbed":
-            result = CliRunner().invoke(main, arguments, catch_exceptions=False)
-            assert result.exit_code == 0, f"{line}\n{result.output}"
-            printed += result.stdout
-        else:
-            subprocess.run([{"python": sys.executable}.get(program, program), *arguments], check=True)
-    return printed
-
-
-def on_a_small_bench(text):
-    """Only the first tutorial is worth the time of a whole calibration."""
+@pytest.fixture
+def reader(tutorial, monkeypatch):
+    """Later pages carry on in that folder. To save time, their calibrations draw no report."""
+    monkeypatch.chdir(tutorial[0])
+    monkeypatch.setattr("host.commands.calibrate.reported", lambda result: result)
     Path("small.toml").write_text(SMALL_BENCH)
-    return text.replace("testbed calibrate ", "testbed calibrate --config small.toml ")
+    Path("enough_spikes.py").write_text(blocks(page("parts"), "python")[0])
 
 
-@pytest.fixture(autouse=True)
-def user_folder(tmp_path, monkeypatch):
-    """An editable installation keeps the examples of the day it was made, so today's are copied."""
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    monkeypatch.chdir(tmp_path)
-    # The command sets up this logger, which other tests need as it was.
-    log = logging.getLogger("testbed")
-    level, handlers = log.level, log.handlers
-    yield
-    log.setLevel(level)
-    log.handlers = handlers
-
-
-def test_the_first_tutorial_ends_in_a_running_link():
-    printed = follow(passage("first-calibration", "The manual uses some example", "## Where to go next"))
+def test_the_first_tutorial_ends_in_a_running_link(tutorial):
+    folder, printed = tutorial
     assert printed.count("  certified\n") == 5 and printed.count("within the limit") == 3
-    assert Path("runs/first/report.html").exists() and Path("figures/packet.pdf").exists()
+    assert (folder / "runs/first/report.html").exists() and (folder / "figures/packet.pdf").exists()
     answers = re.findall(r" s  sensor 0  (.*)", printed)
     assert len(answers) == 10 and sum(str(digit) in own for digit, own in enumerate(answers)) >= 7
 
 
-def test_the_tutorial_on_parts_certifies_its_threshold():
-    text = passage("parts", "## A first part", "## More ways")
-    Path("enough_spikes.py").write_text(*blocks(text, "python"))
-    printed = follow(on_a_small_bench(text))
-    assert re.search(r"spikes +\d +the receiver switches off", printed) and "within the limit" in printed
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.libiio] * ("virtual-pluto" in "".join(runnable(name))))
+        for name in PAGES
+        if runnable(name) and name not in ("first-calibration", "data")
+    ],
+)
+def test_a_pages_commands_run(reader, name):
+    assert re.search(PRINTS.get(name, r"\w"), " ".join(follow(map(quicker, runnable(name))).split()))
 
 
-def test_the_tutorial_on_importing_certifies_its_network():
-    printed = follow(on_a_small_bench(passage("importing", "## A first import", "## Import a NIR file")))
-    assert "10 neurons cross the air" in printed and "The true class is in the answer" in printed
+def test_the_promise_of_your_own_is_certified(reader, capsys):
+    (example,) = blocks(page("promises"), "python")
+    Path("promise.py").write_text(example.replace("host.calibrate(", 'host.calibrate("small.toml", '))
+    follow(["python promise.py"])
+    assert re.search("one_for_seven 0.05 .* True", capsys.readouterr().out)
+
+
+@pytest.mark.parametrize("name", [name for name in PAGES if blocks(page(name), "toml") and name != "sweeps"])
+def test_a_pages_bench_files_load(reader, name):
+    for text in blocks(page(name), "toml"):
+        (file := Path("examples/bench.toml")).write_text(text)
+        assert load_config(file, {}) != load_config(None, {})
 
 
 def test_every_command_in_the_manual_has_the_options_that_it_is_given():
-    """They are parsed and not run, since many need equipment, a download or long training."""
-    pages = [page.read_text() for page in ROOT.glob("docs/*.md")]
-    lines = [line for page in pages for line in commands(page, "sh|bash|") if line.startswith("testbed ")]
+    lines = [line for name in PAGES for line in commands(page(name), SHELL) if line.startswith("testbed ")]
     assert len(lines) > 50
     for line in lines:
         _, name, *arguments = (word for word in shlex.split(line, comments=True) if word != "&")

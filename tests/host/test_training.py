@@ -1,6 +1,5 @@
+import re
 import resource
-import runpy
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,45 +8,43 @@ import host
 from testbed.errors import BenchError, InputError
 from testbed.networks.model import load_model
 from tests.host.conftest import QUICK
+from tests.manual import commands, follow, link_examples, passage
 from tests.recordings import write_part
 
 torch = pytest.importorskip("torch", reason="needs torch: uv sync --extra train")
 torch.set_num_threads(1)  # These networks are tiny, and torch's threads crawl on a busy machine.
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
 TINY = {
     "architecture": {"encoder_hidden": 64, "decoder_hidden": 48, "hyper_hidden": [16], "tx_antennas": 6},
     "training": {"epochs": 2, "batch_size": 32, "augment": False},
 }
 
 
-def test_a_task_of_another_size_is_trained_calibrated_and_evaluated_in_blocks(tmp_path):
-    runpy.run_path(EXAMPLES / "moving_shapes.py")["write"](tmp_path / "data", 700)
-    settings = {"data": tmp_path / "data", "architecture": {"encoder_hidden": 64}}
-    trained = host.train(tmp_path / "model.npz", EXAMPLES / "moving_shapes.toml", hold_out=0.5, **settings)
-    shape = load_model(trained.model).shape
+def test_the_tutorial_on_data_trains_calibrates_and_evaluates_in_blocks(tmp_path, monkeypatch):
+    link_examples(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    write, *others = commands(passage("data", "## From files to a certificate", "## Samples and recordings"))
+    printed = " ".join(follow([f"{write} 700", *others]).split())
+    assert "on average over recordings" in printed and "within the limit" in printed
+    assert float(re.findall(r"held ([\d.]+) classes", printed)[-1]) < 2
+    shape = load_model("shapes.npz").shape
     assert (shape.width, shape.height, shape.inputs, shape.step_us) == (96, 64, 768, 5_000)
     assert shape.class_names == ("down", "left", "right", "up")
     with pytest.raises(InputError, match="never overwritten"):
-        host.train(trained.model, **TINY)
+        host.train("shapes.npz", **TINY)
 
-    cut_otherwise = {"clips": {"cut_us": 190_000}, "model": trained.model, "data": tmp_path / "data"}
-    assert host.calibrate(out=tmp_path / "recut", plan_only=True, **cut_otherwise).plan.left_out["trained_on"]
+    bench = {"data": "shapes", "model": "shapes.npz", "npu": "native", "alpha": 0.2}
+    assert host.calibrate(plan_only=True, clips={"cut_us": 190_000}, **bench).plan.left_out["trained_on"]
 
     # No bench file: the model remembers how clips are cut.
-    bench = {"data": tmp_path / "data", "model": trained.model, "npu": "native", "alpha": 0.2}
     # At γ = 10, naming all four classes costs the paper's receiver less than listening does.
-    for method, gamma in (("replay", 10), ("paper", 100)):
-        result = host.calibrate(out=tmp_path / method, method=method, gamma=gamma, **bench)
-        assert (
-            result.plan.samples == 3 * result.plan.blocks
-            and result.plan.left_out["trained_on"] == trained.samples
-        )
-        assert result.certificate.certified
+    paper = host.calibrate(method="paper", gamma=100, **bench)
+    for result in host.resume("runs/shapes"), paper:
+        assert result.plan.samples == 3 * result.plan.blocks and result.certificate.certified
+        assert f"trained on {result.plan.left_out['trained_on']:,} samples" in printed
         assert "on average over recordings" in result.certificate.conditions["Averages"]
-    assert host.evaluate(tmp_path / "replay").set_size < 2
     with pytest.raises(InputError, match="30 recordings cannot certify"):
-        host.calibrate(out=tmp_path / "few", samples=30, **bench)
+        host.calibrate(samples=30, **bench)
 
 
 def test_a_trained_model_knows_its_samples_once_they_are_trimmed(tmp_path):
