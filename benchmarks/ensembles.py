@@ -4,8 +4,8 @@ Models learn the digits 0 to 7, so 8 and 9 should be `unknown`, as should `shape
 All are judged on the same unseen recordings,
 over the standalone link on TDL-A at 10 dB, and read a whole packet. The networks are small, to keep it affordable.
 
-Usage: python benchmarks/ensembles.py DATA [--samples 3000] [--batches 250] [--seeds 1] [--jobs 1] [--only NAME ...]
-DATA is N-MNIST or the Free Spoken Digit Dataset. A training takes about half a minute of one core, and there are 15.
+Usage: python benchmarks/ensembles.py DATA [--batches 250] [--seeds 1] [--jobs 1] [--only NAME ...] [--keep FOLDER]
+DATA is N-MNIST or the Free Spoken Digit Dataset. There are 15 trainings, each of some 10 s of one core.
 """
 
 import argparse
@@ -14,6 +14,8 @@ import math
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from multiprocessing import get_context
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
@@ -23,11 +25,14 @@ from unseen_shapes import Shapes
 from host.bench_file import load_config
 from host.datasets import open_data, open_training_data
 from testbed.batches import untracked
+from testbed.calibration.diagnostics import binned, reliability
 from testbed.calibration.scaling import calibration_errors
+from testbed.link.decision import LogLoss
 from testbed.links import Link
 from testbed.live import send_live
 from testbed.networks.activity import Activity
 from testbed.networks.engine import Engine
+from testbed.networks.model import load_model
 from testbed.networks.settings import Architecture, TrainingSettings
 from testbed.networks.training import Trainer
 from testbed.path import RadioPath
@@ -35,7 +40,8 @@ from testbed.pipeline import Pipeline
 from testbed.settings import ChannelSettings, LinkSettings
 from testbed.table import Table
 
-KNOWN, MEMBERS, JUDGED, BATCH = 8, 4, 2_000, 64
+KNOWN, MEMBERS, JUDGED, BATCH = 8, 4, 5_000, 64
+FEWEST_JUDGED = 2_000  # A smaller test set is joined by a third of the training set.
 METHODS = {
     "one": {},
     "apart": {"members": MEMBERS},
@@ -48,22 +54,19 @@ METHODS = {
 CONDITIONS = {"plain": (1, 0), "scarce": (1 / 8, 0), "mislabelled": (1, 0.1)}  # Shares: kept, and wrong.
 CASES = [("plain", method) for method in METHODS] + [
     (condition, method)
-    for method in ("one", "apart", "posterior", "robust")
     for condition in ("scarce", "mislabelled")
+    for method in ("one", "apart", "posterior", "robust")
 ]
-COLUMNS = (
-    "top-1",
-    "ECE",
-    "temp.",
-    "Platt",
-    "isotonic",
-    "set size",
-    "unknown",
-    "AUC score",
-    "AUC disagr.",
-    "shapes",
-    "synops",
-)
+COLUMNS = {
+    **dict.fromkeys(("Top-1", "ECE", "By chance"), ".1%"),
+    "Too sure by": "+.1%",
+    **dict.fromkeys(("Mean counts", "Temperature", "Platt", "Isotonic"), ".1%"),
+    "Set size": ".2f",
+    "8, 9 unknown": ".0%",
+    **dict.fromkeys(("AUC", "AUC of disagreement"), ".2f"),
+    "Shapes": ".0%",
+    "Operations": ",.0f",
+}
 
 
 class Counting(Engine):
@@ -94,7 +97,7 @@ def task(root, samples):
     trained = order[: len(order) * 2 // 3]
     trained = trained[data.labels[trained] < KNOWN][:samples]
     judged = [(test, rng.permutation(len(test.labels))[:JUDGED])]
-    if len(test.labels) < JUDGED:
+    if len(test.labels) < FEWEST_JUDGED:
         judged.append((data, order[len(order) * 2 // 3 :]))
     sizes = {
         "encoder_hidden": 128,
@@ -116,9 +119,9 @@ def task(root, samples):
     )
 
 
-def measure(root, samples, batches, condition, method, seed):
+def train(root, samples, batches, condition, method, seed):
     torch.set_num_threads(1)
-    data, trained, judged, shape, settings = task(root, samples)
+    data, trained, _, shape, settings = task(root, samples)
     rng, (kept, wrong) = np.random.default_rng(seed), CONDITIONS[condition]
     trained, data = rng.permutation(trained)[: round(kept * len(trained))], copy.copy(data)
     others = (data.labels + rng.integers(1, KNOWN, len(data.labels))) % KNOWN
@@ -126,37 +129,55 @@ def measure(root, samples, batches, condition, method, seed):
 
     options = METHODS[method] | ({"outliers": ("jumbles",)} if shape.audio and method == "outliers" else {})
     epochs = round(batches / math.ceil(len(trained) / BATCH))
+    pace = 0.8 if shape.audio else 1.5  # At 1.5, a recurrent encoder sometimes learns next to nothing.
     training = TrainingSettings(
-        epochs=epochs, batch_size=BATCH, learning_rate=1.5, links=("standalone",), **options
+        epochs=epochs, batch_size=BATCH, learning_rate=pace, links=("standalone",), **options
     )
     trainer = Trainer(data, trained, np.zeros(0, np.uint64), shape, settings, training, seed)
     while trainer.epoch < epochs:
         list(trainer.run_epoch())
+    return trainer.model()
 
-    link = Link.of(trainer.model(), settings)
-    link, npu = link.with_fitted(link.fit(data.read(trained[:500]))), Counting(link.model)
-    grid, path = link.grid(), RadioPath(link.channel(ChannelSettings()))
+
+def measure(folder, root, samples, *case):
+    if not (file := Path(folder, "-".join(map(str, (samples, *case))) + ".npz")).exists():
+        file.write_bytes(train(root, samples, *case).to_bytes())
+    model, (data, trained, judged, shape, settings) = load_model(str(file)), task(root, samples)
+    link, npu = Link.of(model, settings), Counting(model)
+    fitted, grid = link.fit(data.read(trained[:500])), link.grid()
     setting = (
         grid.sensor[0] | grid.receiver[0] | {"stop": math.inf, "packet": settings.packet_steps, "decide": 0}
     )
-    tables = [send_live(Pipeline(link, npu), path, *own, setting, 0) for own in judged]
-    table, operations = Table.join(tables), sum(npu.operations) / sum(npu.frames)
+
+    def send(parts, npu, own=None):
+        pipeline = Pipeline(Link.of(model, settings, own).with_fitted(fitted), npu)
+        path = RadioPath(link.channel(ChannelSettings()))
+        return Table.join(send_live(pipeline, path, *part, setting, 0) for part in parts)
+
+    table, operations = send(judged, npu), sum(npu.operations) / sum(npu.frames)
+    by_counts = send(judged, Engine(model), {"score": LogLoss()}) if model.members > 1 else table
     shapes = Shapes(50, np.random.default_rng(0))
-    strange = (
-        None if shape.audio else send_live(Pipeline(link, npu), path, shapes, shapes.indices, setting, 0)
-    )
-    return *judge(table, strange), operations
+    strange = None if shape.audio else send([(shapes, shapes.indices)], Engine(model))
+    return *judge(table, by_counts, strange), operations
 
 
-def judge(table, strange):
+def judge(table, by_counts, strange):
     """Sets are those of the λd that covers 98% of the known samples, and empty answers are at the one for 90%."""
-    table = table.rows(table["heard"])
+    table, by_counts = (own.rows(table["heard"]) for own in (table, by_counts))
     is_known = table["label"] < KNOWN
     known, others = table.rows(is_known), table.rows(~is_known)
     wide, narrow = np.quantile(known["needed"], [0.98, 0.9], method="higher")
+    confidence = np.exp(-known["scores"].min(axis=1))
+    # What answers would read that were right exactly as often as they say.
+    perfect = np.random.default_rng(0).random((50, len(confidence))) < confidence
+    _, *scaled = calibration_errors(known["scores"], known["label"]).values()
     return (
         known.mean("right"),
-        *calibration_errors(known["scores"], known["label"]).values(),
+        reliability(known["scores"], known["label"]).error,
+        np.mean([binned(confidence, right).error for right in perfect]),
+        confidence.mean() - known.mean("right"),
+        reliability(by_counts["scores"][is_known], known["label"]).error,
+        *scaled,
         known.at(wide).mean("set_size"),
         others.at(narrow).mean("unknown"),
         roc_auc_score(~is_known, table["scores"].min(axis=1)),
@@ -171,18 +192,17 @@ def main():
     for name, default in (("samples", 3_000), ("batches", 250), ("seeds", 1), ("jobs", 1)):
         parser.add_argument(f"--{name}", type=int, default=default)
     parser.add_argument("--only", nargs="+", default=[], help="Names of conditions and methods")
+    parser.add_argument("--keep", help="A folder for this data set's models, which later runs read again")
     given = parser.parse_args()
     cases = [case for case in CASES if all(own in given.only for own in case) or not given.only]
-    print(" " * 24 + "".join(f"{name:>12}" for name in COLUMNS))
-    with ProcessPoolExecutor(given.jobs, get_context("spawn")) as pool:
-        size = given.data, given.samples, given.batches
+    print("| Data | Decoder | " + " | ".join(COLUMNS) + " |\n" + "|---" * (2 + len(COLUMNS)) + "|")
+    with TemporaryDirectory() as scratch, ProcessPoolExecutor(given.jobs, get_context("spawn")) as pool:
+        (folder := Path(given.keep or scratch)).mkdir(parents=True, exist_ok=True)
+        size = folder, given.data, given.samples, given.batches
         runs = [[pool.submit(measure, *size, *case, seed) for seed in range(given.seeds)] for case in cases]
-        for (condition, method), own in zip(cases, runs, strict=True):
-            *shares, operations = np.mean([run.result() for run in own], axis=0)
-            print(
-                f"{condition:12}{method:12}{''.join(f'{x:12.3f}' for x in shares)}{operations:12,.0f}",
-                flush=True,
-            )
+        for case, own in zip(cases, runs, strict=True):
+            means = np.mean([run.result() for run in own], axis=0)
+            print("| " + " | ".join([*case, *map(format, means, COLUMNS.values())]) + " |", flush=True)
 
 
 if __name__ == "__main__":
