@@ -113,7 +113,7 @@ class Offsets(Forecast):
 
         def ranking(offset):
             """Where nothing would pass, it goes half as far."""
-            costs = self.costs(at(offset))[0]
+            costs = self._costs(at(offset), *self._lowest(at(offset), 1))[0]
             return ranking(offset / 2) if offset <= -3 and np.ptp(costs) < 1e-3 else costs
 
         places = []

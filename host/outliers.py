@@ -56,7 +56,8 @@ def with_outliers(
         f"{own.seen:,} that were seen before or are in the data, and {own.duplicates:,} duplicates"
     )
     if not own.blocks:
-        raise InputError(f"In {folder}, {counted}. Bring outliers that the model has not seen.")
+        others_too = ", nor the runs of --like" * bool(config.like)
+        raise InputError(f"In {folder}, {counted}. Bring outliers that the model has not seen{others_too}.")
     log.info(f"{counted}.")
     indices = np.append(pool.indices, len(data.labels) + own.indices)
     return Joined(data, others), replace(pool, indices=indices, hashes=np.vstack([pool.hashes, own.hashes]))

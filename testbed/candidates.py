@@ -126,10 +126,6 @@ class Forecast:
         candidates = [self.grid.setting(place) | {DECIDE: x} for *place, x in zip(*at, decides, strict=True)]
         return Shortlist(candidates, places, imagined.costs, np.array(expected), np.array(samples))
 
-    def costs(self, simulation: Simulation) -> np.ndarray:
-        """[trial, setting]: the objective at the λd that would pass, or more than any that passes."""
-        return self._costs(simulation, *self._lowest(simulation, TRIALS))
-
     def best(self, costs: np.ndarray, first: int = 0) -> int:
         """The cheapest, once promises that λd does not mend are counted. `costs` begin at setting number `first`."""
         best, least = 0, math.inf
@@ -204,6 +200,7 @@ class Forecast:
         return decides, sum((own > decides for own in tested + untested), np.zeros_like(decides))
 
     def _costs(self, simulation: Simulation, decides: np.ndarray, broken: np.ndarray) -> np.ndarray:
+        """[trial, setting]: the objective at the λd that would pass, or more than any that passes."""
         estimates, goal = simulation.estimates, self._goal
         tables = estimates.objective(goal.gamma, goal.idle_frames), estimates.loss, estimates.set_size
         cost, loss, size = (np.take_along_axis(own, decides, 3) for own in tables)

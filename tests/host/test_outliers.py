@@ -4,8 +4,12 @@ import numpy as np
 import pytest
 
 import host
+from host.bench_file import load_config
+from host.calibration.inputs import check_inputs
 from host.outliers import open_outliers
+from host.runs.run import Run
 from host.terminal.summaries import summarise_certificate, summarise_evaluation
+from host.tuning.trials import Trials
 from testbed.batches import untracked
 from testbed.calibration.goals import PromiseSettings, list_promises
 from testbed.calibration.procedures import Goal, Replay
@@ -127,6 +131,13 @@ def test_a_folder_of_outliers_is_promised_resumed_and_evaluated(tmp_path):
     assert (promise.name, promise.certified) == ("outliers", True) and promise.measured < 0.9
     assert 0 < result.certificate.unknown <= result.certificate.empty <= result.certificate.measured.loss
     assert "frames held outliers" in summarise_certificate(result)
+
+    settings["promise"] |= {"outliers": tmp_path / "aside"}
+    with pytest.raises(InputError, match="nor the runs of --like"):
+        host.calibrate(out=tmp_path / "like", like=result, **settings)
+    trials = Trials(check_inputs(config := load_config(None, settings), untracked), 100, untracked)
+    planned, trial = Run(result.run).schedule(), trials._draw(config, 0)[1]
+    assert trial["outlier"].mean() == pytest.approx(planned["outlier"].mean(), abs=0.01)
 
     checked = host.evaluate(result, samples=100)
     assert checked.samples == 100 and 30 < checked.outliers.samples < 70 and checked.promises[-1].certified

@@ -97,6 +97,7 @@ def test_runs_that_cannot_be_learned_from_are_refused_before_anything_is_written
     for like, settings, message in (
         (finished_paper, {}, "only the replay method keeps its captures"),
         (finished, {"method": "paper"}, "Leave out --method paper"),
+        (finished, {"promise": {"people": "new"}}, "cannot promise anything of others"),
         (finished, {"link": {"wake_address": 3}}, "its link.wake_address is 0, and not 3"),
         (finished, {"samples": 3_500}, "have used all but 3,150, and the test needs 3,500 new"),
         (tmp_path / "nowhere", {}, "is not a run"),
