@@ -114,7 +114,9 @@ class Forecast:
         if self._in_order:
             places, decides = self._ordered(imagined)
         else:
-            places = self._covering(imagined.costs, self._count)
+            # By plain costs, a channel that barely works would take most places, and the others lose their best.
+            regrets = imagined.costs - imagined.costs.min(axis=1, keepdims=True)
+            places = self._covering(np.sqrt(regrets), self._count)
             decides = [math.inf] * len(places)
         at = np.unravel_index(places, self.grid.shape)
         expected = [

@@ -61,6 +61,17 @@ def test_a_place_goes_to_a_channel_that_may_be_met_and_none_to_a_hopeless_one(st
     assert Site(weak).cost(plan, hedged.candidates, 20) < Site(weak).cost(plan, sure, 20)
 
 
+def test_a_channel_that_barely_works_leaves_a_place_for_the_others_best(study):
+    """Its imagined tests each want another setting, and gain more by it than the likeliest channel's do."""
+    forecast = study.plain.forecast(study.assumed)
+    own = forecast._likeliest
+    costs = np.full((20, own.costs.shape[1]), 100.0)
+    costs[:16, :2], costs[16:, 1] = (16, 16.5), 60
+    costs[16:18, 2] = costs[18:, 6] = 50
+    forecast._likeliest = replace(own, costs=costs)
+    assert forecast.shortlist([]).places == [1, 0]
+
+
 def test_misleading_runs_cost_no_validity(study, capsys):
     plan = study.plan(300, 2, True)
     assert mislead(study, plan, 500)
