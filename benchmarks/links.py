@@ -30,7 +30,13 @@ SNRS_DB = 0, 2, 4, 6, 10, 20
 # An encoder of one narrow layer, and a short packet: what a spike can hold then limits the decoder.
 BITS, GRADED_STEPS, GRADED_SNRS_DB = (1, 2, 4, 8), 4, (4, 7, 10, 15, 25)
 SHORT = {"packet_steps": GRADED_STEPS, "signal_steps": 10, "frame_steps": 20}
-SMALL = {"encoder_layers": (), "split_neurons": 10, "decoder_hidden": 128, "readout": "leaky"}
+SMALL = {
+    "encoder_layers": (),
+    "tx_antennas": 1,
+    "equaliser": "classical",
+    "decoder_hidden": 128,
+    "readout": "leaky",
+}
 TRAINING = {
     "batch_size": 64,
     "learning_rate": 1.2,
@@ -117,23 +123,23 @@ class Entry:
         )
 
 
-def graded_model(bits, data, seed):
+def graded_model(bits, split, data, seed):
     """Trained from random weights through each spike link in turn. All get the same samples and updates."""
     from testbed.networks.training import Trainer
 
     indices = np.random.default_rng(0).permutation(len(data.labels))[:PRESENTATIONS]
     training = TrainingSettings(**TRAINING, links=SPIKE_LINKS, epochs=PRESENTATIONS // len(indices))
-    shape, link = Architecture(**SMALL, spike_bits=bits), LinkSettings(**SHORT)
+    shape, link = Architecture(**SMALL, split_neurons=split, spike_bits=bits), LinkSettings(**SHORT)
     trainer = Trainer(data, np.sort(indices), np.zeros(0, np.uint64), shape, link, training, seed)
     for _ in range(training.epochs):
         list(trainer.run_epoch())
     return trainer.model()
 
 
-def graded_rows(train, test, indices, seed):
+def graded_rows(split, train, test, indices, seed):
     energy = None
     for bits in BITS:
-        model = graded_model(bits, train, seed)
+        model = graded_model(bits, split, train, seed)
         for name in (*SPIKE_LINKS, "label"):
             entry = Entry(model, LinkSettings(name=name, **SHORT), test, indices)
             energy = energy or entry.energy
@@ -162,8 +168,9 @@ def binary_tables(model, data, indices):
 @click.option(
     "--graded", is_flag=True, help="In place of nmnist, train small models with 1 to 8 bits a spike."
 )
-@click.option("--seed", default=0, help="Of that training.")
-def main(data, samples, graded, seed):
+@click.option("--split", default=4, help="Their neurons at the split.")
+@click.option("--seed", default=0, help="Of their training.")
+def main(data, samples, graded, split, seed):
     model = load_model("nmnist")
     test = open_data(data, "Test", model.shape)
     indices = np.random.default_rng(0).permutation(unseen(test, model.trained_on).indices)[:samples]
@@ -171,7 +178,7 @@ def main(data, samples, graded, seed):
         binary_tables(model, test, indices)
         return
     header = "Bits", "Link", "Chips a step", *(f"{snr} dB" for snr in GRADED_SNRS_DB)
-    rows = graded_rows(open_data(data, "Train", model.shape), test, indices, seed)
+    rows = graded_rows(split, open_data(data, "Train", model.shape), test, indices, seed)
     table(f"Wrong or unanswered, of {len(indices):,} samples on the channel `tdl-a`", header, rows)
 
 

@@ -63,10 +63,14 @@ def test_a_comparison_warns_of_steps_that_are_longer_on_air(finished, tmp_path):
     assert "different times on air" in " ".join(unfairness(runs, differences(runs)))
 
 
-def test_it_runs_on_a_stream(result):
+@pytest.mark.parametrize("apart", [False, True], ids=["run", "send and listen"])
+def test_it_runs_on_a_stream(result, apart, tmp_path):
     digits, rng = Digits("Test"), np.random.default_rng(0)
     chosen, onsets = rng.choice(len(digits.labels), 6), 700_000 + 901_234 * np.arange(6)
-    answers = list(host.run(result.run, on_background(digits, chosen, onsets, 6_000_000, rng)))
+    events, sigmf = on_background(digits, chosen, onsets, 6_000_000, rng), tmp_path / "sent"
+    if apart:
+        host.send(result.run, events, sigmf=sigmf)
+    answers = list(host.listen(result.run, sigmf=sigmf) if apart else host.run(result.run, events))
     assert len(answers) == 6
     assert (
         sum(str(label) in own.classes for label, own in zip(digits.labels[chosen], answers, strict=True)) >= 4
@@ -74,7 +78,7 @@ def test_it_runs_on_a_stream(result):
 
 
 @pytest.mark.libiio
-@pytest.mark.parametrize("name", ["ofdm-analog", "label"])
+@pytest.mark.parametrize("name", NAMES)
 def test_two_virtual_plutos_read_it_with_a_margin(name):
     checkup = host.doctor("two-plutos-antennas", radio="virtual-pluto", link=name, npu="native")
     assert checkup.ok and checkup.margin_db > 6
