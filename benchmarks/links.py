@@ -102,7 +102,7 @@ class Entry:
         return (f"{1 - self.results(channel, snr, energy)[0].mean('right'):.1%}" for snr in snrs_db)
 
     def costs(self, energy):
-        """Of one event at 10 dB, with an early stop. Joules are the model's of docs/running.md."""
+        """Of one event at 10 dB, with an early stop. Joules are the model's of docs/battery.md."""
         stopped = self.results("none", 10, energy)[1]
         steps = stopped.mean("energy", stopped["heard"])
         ledger = Costs(self.link, self.setting).ledger(Power(), Rates(1, 1, steps, 0))
