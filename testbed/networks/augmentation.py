@@ -10,12 +10,13 @@ BEND = 0.017  # Of the sensor's size: the RMS of a smooth random displacement (S
 BEND_KNOTS = 6
 SKEW = 0.10  # Largest change of each entry of the identity matrix.
 LEAST_KEPT = 0.75
+RESAMPLED, REACH = 0.5, 0.025  # The share of recordings, and of their events, that `_resampled` draws from.
 TIME_SHIFT = 0.04  # Of the signal's duration, as are the periods.
 WARP_PERIODS = 0.1, 0.4
 
 
 def distort(events: Events, width: int, height: int, duration_us: int, rng: np.random.Generator) -> Events:
-    """Move, skew and bend each recording, drop some of its events, and let its clock run unevenly."""
+    """Move, skew and bend each recording, resample and drop some of its events, and let its clock run unevenly."""
     count = len(events)
     places = _moved_places(count, width, height, rng)
 
@@ -27,8 +28,22 @@ def distort(events: Events, width: int, height: int, duration_us: int, rng: np.r
 
     shares = np.repeat(rng.uniform(LEAST_KEPT, 1, count).astype(np.float32), np.diff(events.bounds))
     kept = rng.random(len(shares), np.float32) < shares
-    arrays = events.pixels, events.times, events.bounds
+    arrays = _resampled(events, rng), events.times, events.bounds
     return Events(*_apply(*arrays, kept, places, clocks.astype(np.int32), (len(knots) - 1) / duration_us))
+
+
+def _resampled(events: Events, rng: np.random.Generator) -> np.ndarray:
+    """The events' pixels, of which some recordings' are each drawn anew from those nearest in time.
+
+    That makes them as grainy as an emulated camera's. Otherwise a model learns that what is grainy is an outlier.
+    """
+    pixels = events.pixels.copy()
+    for recording in np.flatnonzero(rng.random(len(events)) < RESAMPLED):
+        first, end = events.bounds[recording : recording + 2]
+        reach = int(REACH * (end - first))
+        near = np.arange(first, end) + rng.integers(-reach, reach + 1, end - first, np.int32)
+        pixels[first:end] = events.pixels[near.clip(first, end - 1)]
+    return pixels
 
 
 def _moved_places(count: int, width: int, height: int, rng: np.random.Generator) -> np.ndarray:
