@@ -181,7 +181,7 @@ def judge(table, by_counts, strange):
         known.at(wide).mean("set_size"),
         others.at(narrow).mean("unknown"),
         roc_auc_score(~is_known, table["scores"].min(axis=1)),
-        roc_auc_score(~is_known, table["disagreement"]),
+        roc_auc_score(~is_known, table["disagreement"]) if table["disagreement"].any() else math.nan,
         math.nan if strange is None else strange.at(narrow).mean("empty", strange["outlier"]),
     )
 
@@ -202,7 +202,11 @@ def main():
         runs = [[pool.submit(measure, *size, *case, seed) for seed in range(given.seeds)] for case in cases]
         for case, own in zip(cases, runs, strict=True):
             means = np.mean([run.result() for run in own], axis=0)
-            print("| " + " | ".join([*case, *map(format, means, COLUMNS.values())]) + " |", flush=True)
+            cells = (
+                "" if math.isnan(x) else format(x, form)
+                for x, form in zip(means, COLUMNS.values(), strict=True)
+            )
+            print("| " + " | ".join([*case, *cells]) + " |", flush=True)
 
 
 if __name__ == "__main__":

@@ -61,8 +61,8 @@ class Site:
 
     draws = 1
 
-    def __init__(self, simulation, jitter=0.0):
-        self.simulation, self.rows = simulation, simulation.rows
+    def __init__(self, simulation, jitter=0.0, seed=0):
+        self.simulation, self.rows, self._seed = simulation, simulation.rows, seed
         self._jitter = generator(11).uniform(0, jitter, (len(self.rows), 1))
 
     @functools.cache  # noqa: B019
@@ -75,7 +75,9 @@ class Site:
     def choices(self, plan, candidates, repeats):
         """The population at the thresholds that each calibration certifies, or None where it refuses."""
         for number in range(repeats):
-            verdicts, best = plan.procedure.run(candidates, Repeat(self, plan.rows, (10, number)).send)
+            verdicts, best = plan.procedure.run(
+                candidates, Repeat(self, plan.rows, (10, self._seed, number)).send
+            )
             yield None if best is None else self.table(candidates[best]).at(verdicts[best].thresholds.decide)
 
     def cost(self, plan, candidates, repeats):
@@ -156,8 +158,8 @@ class Study:
     def simulate(self, channel, **changes):
         return replace(self.twin, channel=channel, **changes).simulate(self.forecast.grid)
 
-    def site(self, channel, jitter=0.0):
-        return Site(self.simulate(channel, indices=self.unseen, seed=self.config.seed + 1), jitter)
+    def site(self, channel, jitter=0.0, seed=0):
+        return Site(self.simulate(channel, indices=self.unseen, seed=self.config.seed + 1), jitter, seed)
 
     def shortlist(self, plan, simulations):
         return plan.forecast(self.assumed).shortlist(simulations).candidates
@@ -196,7 +198,7 @@ def compare(study, channels, repeats):
     runs = [study.simulate(own, indices=study.twin.indices[: study.samples]) for own in channels]
     costs, frames = defaultdict(list), {}
     for number, channel in enumerate(channels):
-        site, others = study.site(channel), runs[:number] + runs[number + 1 :]
+        site, others = study.site(channel, seed=number), runs[:number] + runs[number + 1 :]
         cases = {
             PERFECT: (plain, plain.forecast(study.simulate(channel)).shortlist([]).candidates),
             FIXED: (plain, offsets),
