@@ -29,7 +29,7 @@ def run_testbed(*arguments, **environment):
         while process.poll() is None:
             with suppress(psutil.NoSuchProcess, subprocess.TimeoutExpired):
                 peak = max(peak, sum(own.memory_info().rss for own in [parent, *parent.children(True)]))
-                process.wait(0.1)
+                process.wait(0.2)
         if process.returncode not in (0, NOT_CERTIFIED):
             log.seek(0)
             raise click.ClickException(f"testbed {arguments[0]} failed: {log.read().decode()[-1_000:]}")
