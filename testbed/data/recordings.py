@@ -51,11 +51,7 @@ class Recordings:
     def read(self, indices: np.ndarray) -> Events:
         shape, steps = self._shape, self._source.reading.steps
         until_us = None if steps is None else shape.start_us + steps * shape.step_us
-        pixels, times, sizes = (
-            [np.zeros(0, np.uint16)],
-            [np.zeros(0, np.int32)],
-            np.zeros(len(indices) + 1, int),
-        )
+        pixels, times, sizes = np.zeros(0, np.uint16), np.zeros(0, np.int32), np.zeros(len(indices) + 1, int)
         for rows, raw in self._store.pieces(indices, until_us):
             events = self._seen(raw, self._entries[indices[rows]])
             if np.diff(raw.bounds).max() <= MANY_EVENTS:
@@ -63,10 +59,14 @@ class Recordings:
                     return events  # The usual batch is one piece, and needs no copy.
             elif steps:
                 events = _shown(events, shape, steps)
-            pixels.append(events.pixels.astype(np.uint16, copy=False))
-            times.append(events.times)
+            first, stop = sizes.sum(), sizes.sum() + len(events.times)
+            if stop > len(times):
+                # Room for twice what the batch is heading for. Untouched pages cost no memory.
+                room = min(2 * stop * len(indices) // (rows[-1] + 1), 64 * stop)
+                pixels, times = (_moved(own[:first], room) for own in (pixels, times))
+            pixels[first:stop], times[first:stop] = events.pixels, events.times
             np.add.at(sizes, rows + 1, np.diff(events.bounds))
-        return Events(np.concatenate(pixels), np.concatenate(times), np.cumsum(sizes))
+        return Events(pixels[: sizes.sum()], times[: sizes.sum()], np.cumsum(sizes))
 
     def pieces(self, index: int) -> Iterator[Events]:
         for _, raw in self._store.pieces(np.array([index])):
@@ -178,12 +178,19 @@ def _hash(name: str) -> int:
     return int.from_bytes(digest[:8], "big")
 
 
+def _moved(values: np.ndarray, room: int) -> np.ndarray:
+    """A longer array that begins with `values`."""
+    moved = np.empty(room, values.dtype)
+    moved[: len(values)] = values
+    return moved
+
+
 def _shown(events: Events, shape: Task, steps: int) -> Events:
     """Of each sample with many events, only an input's first in each of so many steps. Its frames stay the same."""
     pixels, times = np.empty(len(events.times), np.uint16), np.empty_like(events.times)
     bounds, seen_until = np.zeros_like(events.bounds), np.zeros(shape.inputs, np.int64)
     _thin(events.pixels, events.times, events.bounds, shape.step_us, steps, seen_until, pixels, times, bounds)
-    return Events(pixels[: bounds[-1]].copy(), times[: bounds[-1]].copy(), bounds)
+    return Events(pixels[: bounds[-1]], times[: bounds[-1]], bounds)
 
 
 @inner_kernel
