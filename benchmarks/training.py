@@ -38,7 +38,7 @@ SIZES = {
     "2312-1500": {"encoder_hidden": 1_500, "decoder_hidden": 400},
     "288-128": {"downsample": 3, "encoder_hidden": 128, "hyper_hidden": (100,)},
 }
-TARGETS = 0.85, 0.9, 0.93, 0.95
+TARGETS = 0.6, 0.7, 0.8, 0.85, 0.9, 0.95
 HELD_OUT, BATCHES_A_LOOK = 500, 10
 
 
@@ -115,7 +115,7 @@ def theirs(model, data, batches, held_out):
     for number, indices in enumerate(batches, 1):
         given, labels, began = frames(indices), torch.tensor(data.labels[indices]), time.perf_counter()
         for group in plain.optimiser.param_groups:
-            group["lr"] = SETTINGS.learning_rate * group["pace"] * rate_share(number / len(batches))
+            group["lr"] = SETTINGS.learning_rate * group["pace"] * rate_share(number, len(batches))
         plain.optimiser.zero_grad()
         torch.nn.functional.cross_entropy(plain.logits(given, rng), labels).backward()
         plain.optimiser.step()
@@ -135,7 +135,7 @@ def race(steps):
 
 @click.command(help=__doc__)
 @click.option("--data", required=True, help="An N-MNIST root.")
-@click.option("--recordings", default=19_200, help="Trained on, once each.")
+@click.option("--recordings", default=48_000, help="Trained on, once each.")
 @click.option("--size", "sizes", multiple=True, type=click.Choice(list(SIZES)), default=list(SIZES))
 def main(data, recordings, sizes):
     torch.set_num_threads(thread_count())

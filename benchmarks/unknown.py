@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from unseen_shapes import FURTHER_KINDS, KINDS, shapes, write
+from unseen_shapes import FRESH_KINDS, FURTHER_KINDS, KINDS, shapes, write
 
 import host
 
@@ -21,7 +21,7 @@ parser.add_argument("--seed", type=int, default=0)
 given = parser.parse_args()
 
 with tempfile.TemporaryDirectory() as scratch:
-    rng, sets = np.random.default_rng(0), {"first": KINDS, "further": FURTHER_KINDS}
+    rng, sets = np.random.default_rng(0), {"first": KINDS, "further": FURTHER_KINDS, "fresh": FRESH_KINDS}
     for name, kinds in sets.items():
         for kind in kinds:
             write(Path(scratch, name, "Test", kind.__name__), shapes(kind, EACH, rng))

@@ -57,13 +57,6 @@ def letter(points, rng):
     return line(points, LETTERS[rng.choice(list(LETTERS))])
 
 
-# Training never draws these, but its own kinds were chosen by how these fared.
-KINDS = cross, star, chequers, arrow, spiral, crescent, heart, letter
-
-
-# No choice about training has been made with these in view.
-
-
 def zigzag(points, rng):
     along = np.linspace(-0.95, 0.95, rng.integers(5, 8))
     return line(points, along + 1j * rng.uniform(0.35, 0.7) * (-1) ** np.arange(len(along)), 0.11)
@@ -107,13 +100,58 @@ def house(points, rng):
     )
 
 
+def gear(points, rng):
+    rim = 0.75 + 0.15 * np.sign(np.cos(rng.integers(6, 10) * np.angle(points)))
+    return np.minimum(rim - abs(points), abs(points) - 0.25)
+
+
+def fish(points, rng):
+    body = 0.45 * (1 - np.hypot((points.real + 0.25) / 0.7, points.imag / 0.45))
+    return np.maximum(body, np.minimum(0.7 * (points.real - 0.35 - abs(points.imag)), 0.95 - points.real))
+
+
+def dumbbell(points, rng):
+    ends = rng.uniform(0.3, 0.42) - np.minimum(abs(points - 0.65), abs(points + 0.65))
+    return np.maximum(ends, line(points, [-0.65, 0.65], 0.1))
+
+
+def umbrella(points, rng):
+    canopy = np.minimum(0.9 - abs(points), -points.imag - 0.1)
+    return np.maximum(canopy, line(points, [-0.1j, 0.85j, 0.3 + 0.85j], 0.1))
+
+
+def ladder(points, rng):
+    rails = 0.1 - distance_to_lines(points, np.array([-0.5 - 1j, 0.5 - 1j]), np.array([-0.5 + 1j, 0.5 + 1j]))
+    rungs = 1j * np.linspace(-0.6, 0.6, rng.integers(3, 5))
+    return np.maximum(rails, 0.1 - distance_to_lines(points, rungs - 0.5, rungs + 0.5))
+
+
+def flag(points, rng):
+    cloth = np.minimum(0.6 - abs(points.real - 0.1), 0.4 - abs(points.imag + 0.5))
+    return np.maximum(cloth, line(points, [-0.5 - 0.9j, -0.5 + 1j], 0.1))
+
+
+def anchor(points, rng):
+    flukes = line(points, 0.1j + 0.8 * np.exp(1j * np.linspace(0.1, np.pi - 0.1, 9)), 0.12)
+    return np.maximum(flukes, line(points, [0.9j, -1j, -0.55j, -0.45 - 0.55j, 0.45 - 0.55j], 0.12))
+
+
+def sun(points, rng):
+    rays = np.exp(2j * np.pi * np.arange(count := rng.integers(6, 10)) / count)
+    return np.maximum(0.4 - abs(points), 0.08 - distance_to_lines(points, 0.62 * rays, rays))
+
+
+# Training draws none of these. Its own kinds were chosen by how the first sixteen fared, and the last eight came later.
+KINDS = cross, star, chequers, arrow, spiral, crescent, heart, letter
 FURTHER_KINDS = zigzag, comb, wheel, flower, hourglass, face, hash_sign, house
+FRESH_KINDS = gear, fish, dumbbell, umbrella, ladder, flag, anchor, sun
 
 
 def shapes(kind, count, rng):
     """As `Events`."""
     return record(
-        np.array([255 * ink(kind, 28, 28, rng) for _ in range(count)]), rng.integers(1 << 16, size=count)
+        np.array([255 * ink(kind, 28, 28, 28 * rng.uniform(0.2, 0.4), rng) for _ in range(count)]),
+        rng.integers(1 << 16, size=count),
     )
 
 

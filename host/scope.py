@@ -85,10 +85,8 @@ def _describe_others(channel: ChannelSettings) -> str:
         for own in channel.neighbours
     ]
     if len(others) > 2:
-        levels, rate = (
-            [own.level_db for own in channel.neighbours],
-            sum(own.per_second for own in channel.neighbours),
-        )
+        levels = [own.level_db for own in channel.neighbours]
+        rate = sum(own.per_second for own in channel.neighbours)
         others = [
             f"{len(others)} neighbours with {rate:g} packets a second in all, at up to {max(levels):+g} dB"
         ]
@@ -129,8 +127,8 @@ def describe_scope(
     labels = set(rows["label"].tolist())
     if absent := [name for label, name in enumerate(model.shape.class_list) if label not in labels]:
         scope += f" No sample of class {some_of(absent)} was sent, so it does not cover data that has any."
-    met, trained = plan.left_out["trained_on"], model.header.training.get("samples", 0)
-    if config.data is not None and met < trained:
+    met, (trained, *earlier) = plan.left_out["trained_on"], _training_sizes(model.header.training)
+    if config.data is not None and met < trained and met not in earlier:
         scope += (
             f" Of the model's {trained:,} training samples, {met:,} were recognised in this data. The promise is "
             "void if it holds edited copies of others."
@@ -225,3 +223,9 @@ def describe_conditions(
         records = config.model_dump()["parts"].items()
         conditions["Own parts"] = "; ".join(f"{role}: {PartRecord(**own)}" for role, own in records) + "."
     return {subject: text for subject, text in conditions.items() if text}
+
+
+def _training_sizes(record: dict[str, Any]) -> list[int]:
+    """The samples of each stage of a model's training that states them, the last first."""
+    before = _training_sizes(record["earlier"]) if "earlier" in record else []
+    return [record.get("samples", 0), *filter(None, before)]

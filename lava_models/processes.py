@@ -145,10 +145,8 @@ class _Graph(AbstractSubProcessModel):
         if not self._params["direct"]:
             # On a chip, only synapses reach a neuron.
             identity = sparse.identity(spikes.shape[0], np.int8)
-            spikes, gains = (
-                self._synapses(spikes, identity, 1, 0),
-                self._synapses(gains, identity, 1, GRADED_BITS),
-            )
+            spikes = self._synapses(spikes, identity, 1, 0)
+            gains = self._synapses(gains, identity, 1, GRADED_BITS)
         return self._product(spikes, gains)
 
     def _product(self, first: OutPort, second: OutPort) -> OutPort:

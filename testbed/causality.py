@@ -51,10 +51,8 @@ def check_parts(
     if "stop_rule" in roles:
         _check(link.stop_rule, spikes.shape[1], lambda f, s: link.stop_rule.given(spikes)[f, s].copy())
     if "score" in roles:
-        counts, used = (
-            link.score.given(spikes.sum(axis=1, dtype=np.float32)),
-            np.full(len(spikes), spikes.shape[1]),
-        )
+        counts = link.score.given(spikes.sum(axis=1, dtype=np.float32))
+        used = np.full(len(spikes), spikes.shape[1])
         whole, first = (link.score.scores(counts[f], used[f], **link.score.own(setting)) for f in (..., [0]))
         if np.shape(whole) != (len(counts), counts.shape[-1]) or not _same(whole[:1], first):
             raise InputError(

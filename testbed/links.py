@@ -186,10 +186,8 @@ class Link:
 
     def acquire(self, chips: np.ndarray, setting: Thresholds) -> Acquired:
         """Wake up and look for pilots in a capture's `chips`, at one `setting`."""
-        alarms, main = (
-            self.wake_up.alarms(self.wake_up.measure(chips[:, 0], None)[0], setting),
-            self.demodulator,
-        )
+        alarms = self.wake_up.alarms(self.wake_up.measure(chips[:, 0], None)[0], setting)
+        main = self.demodulator
         return main.acquire(main.search(chips, alarms), alarms, **main.own(setting))
 
     def secure(self) -> Thresholds:

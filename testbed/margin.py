@@ -44,10 +44,8 @@ def measure_margin(link: Link, path: RadioPath, rng: np.random.Generator) -> Mar
 def send_packets(link: Link, path: RadioPath, level_db: float, rng: np.random.Generator) -> Trial:
     """`PACKETS` of them, received at the most sensitive thresholds that calibration could choose."""
     setting, receiver = link.grid().setting((0, 0, 0)), link.demodulator
-    spikes, zeros = (
-        rng.random((PACKETS, STEPS, link.modulator.neurons())) < SPIKE_RATE,
-        np.zeros(PACKETS, np.int64),
-    )
+    spikes = rng.random((PACKETS, STEPS, link.modulator.neurons())) < SPIKE_RATE
+    zeros = np.zeros(PACKETS, np.int64)
     signal = link.modulator.modulate(spikes, zeros, **link.modulator.own(setting))
     chips = receiver.digitise(path.send([signal], zeros + level_db, zeros, rng).lanes)
     acquired, own = link.acquire(chips, setting), receiver.own(setting)

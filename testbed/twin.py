@@ -83,10 +83,8 @@ class Simulation:
         shape, places = self.grid.shape, (self.sent.frames, heard.decodings, heard.readings)
 
         def energy(rows: np.ndarray) -> np.ndarray:
-            total, steps = (
-                np.zeros(shape),
-                (own.astype(float) for own in (heard.acquired.idle, heard.listening)),
-            )
+            total = np.zeros(shape)
+            steps = (own.astype(float) for own in (heard.acquired.idle, heard.listening))
             _add_energy(*places, rows, *steps, total)
             return total[..., None] / max(len(rows), 1)
 

@@ -93,10 +93,8 @@ def check_inputs(config: Config, track: Track, loaders: Loaders = UNCACHED) -> I
     shared = f"Of {pool.blocks:,} that are usable, the twin takes {len(np.unique(pool.hashes[split.twin, BLOCK])):,}."
     data, pool = with_outliers(config, "Train", model, data, pool, track, used)
     outliers = split_outliers(data, pool, config.seed)
-    on_air, twin = (
-        np.append(split.on_air, outliers[0]),
-        np.append(split.twin[-config.twin_samples :], outliers[1]),
-    )
+    on_air = np.append(split.on_air, outliers[0])
+    twin = np.append(split.twin[-config.twin_samples :], outliers[1])
     blocks = np.append(split.blocks, pool.hashes[outliers[0], BLOCK])
     try:
         rows = _planned(config, link, data.labels[pool.indices[on_air]], blocks)

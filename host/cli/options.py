@@ -31,7 +31,9 @@ data = click.option(
     "--data", metavar="PATH", help="A data set's folder or zip file. Default: the embedded, emulated digits."
 )
 model = click.option(
-    "--model", metavar="NAME|FILE", help="nmnist (default), spoken-digits, or a file from `testbed train`."
+    "--model",
+    metavar="NAME|FILE",
+    help="nmnist (default), nmnist-plain, spoken-digits, or a file from `testbed train`.",
 )
 link = click.option(
     "--link", metavar="NAME", help="standalone (default), ofdm-analog, ofdm-digital, label, ideal or paper."

@@ -128,10 +128,8 @@ def evaluate(
     wanted = config.samples if samples and config.samples else pool.blocks
     drawn, _ = pool.split(wanted, generator(config.seed, Stream.EVALUATION))
     count, recordings, known = len(drawn), len(np.unique(pool.hashes[drawn, BLOCK])), len(pool.indices)
-    blocks, subjects = (
-        finished.as_certified(data, pool).hashes[drawn, BLOCK],
-        data.subjects[pool.indices[drawn]],
-    )
+    blocks = finished.as_certified(data, pool).hashes[drawn, BLOCK]
+    subjects = data.subjects[pool.indices[drawn]]
     strangers = finished.strangers(subjects)
     folder = anchored({"promise": {"outliers": outliers or config.promise.outliers}}, Path.cwd())["promise"]
     asked = config.model_copy(update={"promise": config.promise.model_copy(update=folder)})

@@ -93,10 +93,8 @@ def gather(run: Finished, track: Track) -> Evidence:
         ):
             raise run.damaged("its measurements are not those that the stored batches give")
     if not certificate.certified and certificate.shown_decide is not None:
-        thresholds, table = (
-            thresholds | {DECIDE: certificate.shown_decide},
-            table.at(certificate.shown_decide),
-        )
+        thresholds = thresholds | {DECIDE: certificate.shown_decide}
+        table = table.at(certificate.shown_decide)
     return Evidence(
         run=run,
         twin=twin,

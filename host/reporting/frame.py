@@ -133,10 +133,8 @@ def detector_threshold(
 
 def _impulses(evidence: Evidence, example: Example) -> dict[str, np.ndarray]:
     """[step]: how many were sent of the wake-up signal, the pilots and the data."""
-    sent, first_pilot = (
-        (example.pulses != SILENT).sum(axis=1),
-        example.start + pilot_lag(evidence.run.config.link),
-    )
+    sent = (example.pulses != SILENT).sum(axis=1)
+    first_pilot = example.start + pilot_lag(evidence.run.config.link)
     first_data = first_pilot + evidence.run.folder.model().shape.pilot_steps
     kinds = np.digitize(np.arange(len(sent)), [first_pilot, first_data])
     return {name: sent * (kinds == kind) for kind, name in enumerate(("wake-up", "pilots", "data"))}

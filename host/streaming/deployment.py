@@ -81,10 +81,8 @@ class Deployment:
     def certified_levels(self) -> tuple[float, float]:
         """The mean SNRs that the receiver reads at the weakest and the strongest level that were certified."""
         certified = self.finished.config
-        levels, snr_db = (
-            promised(certified).levels(),
-            total_snr_db(certified.channel, self.finished.folder.radio()),
-        )
+        levels = promised(certified).levels()
+        snr_db = total_snr_db(certified.channel, self.finished.folder.radio())
         alone = {"snr_db": snr_db, "add_noise": True, "neighbours": (), "interference": ()}
         channel = certified.channel.model_copy(update=alone)
         lowest, highest = expected_levels(self.link, self.setting, channel, (min(levels), max(levels)))

@@ -22,11 +22,9 @@ def watch(
     pictures, paths = np.ascontiguousarray(pictures, np.float32), np.ascontiguousarray(paths, float)
     # No pixel changes by more than all of its ink in a slice. Untouched pages cost no memory.
     room = int(2 * paths.shape[1] * pictures.sum(dtype=float)) + 100 * len(pictures)
-    pixels, times, bounds = (
-        np.empty(room, np.uint32),
-        np.empty(room, np.int32),
-        np.zeros(len(pictures) + 1, int),
-    )
+    pixels = np.empty(room, np.uint32)
+    times = np.empty(room, np.int32)
+    bounds = np.zeros(len(pictures) + 1, int)
     rows, columns = sensor
     ink, canvas = np.empty((2, rows * columns), np.float32), np.zeros((2 * rows, 2 * columns), np.float32)
     _emulate(pictures, canvas, paths, numbers, slice_us, *_draws(), ink, pixels, times, bounds)

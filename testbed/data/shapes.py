@@ -12,7 +12,7 @@ from testbed.data.events import Events
 # How far inside a random shape each of the complex `points` lies. It is about as large as the unit circle.
 Kind = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 
-RADII = 0.2, 0.4  # In shares of the sensor's shorter side.
+RADII = 0.16, 0.38  # In shares of the sensor's shorter side.
 HALF_WIDTHS = 0.07, 0.2  # Of a line, in radii.
 SWEPT = 0.72  # The ink that a typical recording moves, over the square of that side. It is N-MNIST's.
 CONTRASTS = 0.5, 1.4  # A shape's over that recording's.
@@ -74,8 +74,28 @@ def compound(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return depth
 
 
+def symmetric(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Another shape in a kaleidoscope, since made things often have mirrors."""
+    mirrors, kind = rng.choice([1, 1, 2, 2, 3, 4, 5]), (strokes, scribble, compound, dots)[rng.integers(4)]
+    folded = abs(points) * np.exp(1j * abs(np.angle(points**mirrors)) / mirrors)
+    return kind(folded * np.exp(2j * np.pi * rng.random()), rng)
+
+
+def outline(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The edge of a compound, at times with lines across it."""
+    edge = rng.uniform(*HALF_WIDTHS) * 0.8 - abs(compound(points, rng))
+    return np.maximum(edge, strokes(points, rng) - 0.03) if rng.random() < 0.3 else edge
+
+
 # Those that are hardest to tell from writing take more turns.
-KINDS: tuple[Kind, ...] = polygon, blobs, dots, stripes, *[strokes, scribble] * 4, *[compound] * 3
+KINDS: tuple[Kind, ...] = (
+    polygon,
+    blobs,
+    dots,
+    stripes,
+    *[strokes, scribble, symmetric] * 4,
+    *[compound, outline] * 2,
+)
 
 
 def distance_to_lines(points: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
@@ -84,9 +104,8 @@ def distance_to_lines(points: np.ndarray, starts: np.ndarray, ends: np.ndarray) 
     return abs((along - along.real.clip(0, 1)) * (ends - starts)).min(axis=-1)
 
 
-def ink(kind: Kind, rows: int, columns: int, rng: np.random.Generator) -> np.ndarray:
-    """[row, column], from 0 to 1: a shape of this kind near the centre, at any angle."""
-    radius = rng.uniform(*RADII) * min(rows, columns)
+def ink(kind: Kind, rows: int, columns: int, radius: float, rng: np.random.Generator) -> np.ndarray:
+    """[row, column], from 0 to 1: a shape of this kind near the centre, at any angle. Its `radius` is in pixels."""
     grid = np.arange(columns) - (columns - 1) / 2 + 1j * (np.arange(rows)[:, None] - (rows - 1) / 2)
     points = (grid / radius - 0.15 * _somewhere(1, rng)) * np.exp(2j * np.pi * rng.random())
     return (0.5 + radius / rng.uniform(*SOFTNESS) * kind(points, rng)).clip(0, 1)
@@ -106,7 +125,8 @@ def moving_shapes(
     for number, kind in enumerate(rng.integers(len(KINDS), size=count)):
         corners = CORNERS / SIDE if rng.random() < 0.8 else WANDER * rng.uniform(-1, 1, (4, 2))
         paths[number] = eased_path(corners * min(rows, columns), slices)
-        pictures[number] = ink(KINDS[kind], rows, columns, rng) * contrast * rng.uniform(*CONTRASTS)
+        radius = rng.uniform(*RADII) * min(rows, columns)
+        pictures[number] = ink(KINDS[kind], rows, columns, radius, rng) * contrast * rng.uniform(*CONTRASTS)
     seen = watch(
         pictures, paths, (rows, columns), duration_us // (3 * slices), rng.integers(DRAWS, size=count)
     )

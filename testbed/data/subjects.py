@@ -60,8 +60,6 @@ def same_subject_names(reading: Reading, task: Task) -> bool:
 
 def trained_subjects(record: dict[str, Any]) -> list[str] | None:
     """Everyone that a model was trained on, from its `header.training`, or None if that is not known."""
-    own, earlier = (
-        record.get(SUBJECTS_KEY),
-        trained_subjects(record["earlier"]) if "earlier" in record else [],
-    )
+    own = record.get(SUBJECTS_KEY)
+    earlier = trained_subjects(record["earlier"]) if "earlier" in record else []
     return None if own is None or earlier is None else own + earlier

@@ -110,10 +110,8 @@ def _paper_cases(study: Study, link: Link, estimates: Estimates) -> list[Case]:
 def _replay_cases(study: Study, twin: Twin, samples: int, targets: list[Target]) -> list[Case]:
     """With the paper's one promise, so that like is compared with like."""
     link, cases = twin.link, []
-    simulation, rows = (
-        twin.simulate(link.grid(), study.track),
-        schedule(study.data.labels[study.on_air[:samples]]),
-    )
+    simulation = twin.simulate(link.grid(), study.track)
+    rows = schedule(study.data.labels[study.on_air[:samples]])
     for target in targets:
         promises = list_promises(
             SINGLE, target.alpha, link.model.shape, link.settings, rows, target.delta, {}

@@ -135,15 +135,11 @@ class _Neurons(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, gradient: torch.Tensor) -> tuple:
-        (charged, spikes, weights), layer, recurrence = (
-            context.saved_tensors,
-            context.layer,
-            context.recurrence,
-        )
-        threshold, (keep, keep_current) = (
-            max(layer.neurons.threshold, 1) << CURRENT_SHIFT,
-            _shares_kept(layer),
-        )
+        charged, spikes, weights = context.saved_tensors
+        layer = context.layer
+        recurrence = context.recurrence
+        threshold = max(layer.neurons.threshold, 1) << CURRENT_SHIFT
+        keep, keep_current = _shares_kept(layer)
         full = threshold * layer.neurons.top_level
         gain = (1 << CURRENT_SHIFT) / full
         result, carried = torch.empty_like(charged), torch.zeros_like(charged[:, 0])

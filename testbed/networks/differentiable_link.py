@@ -42,10 +42,8 @@ class DifferentiableLink(torch.nn.Module):
     def __init__(self, model: Model, link: LinkSettings) -> None:
         super().__init__()
         self._model = model
-        self.encoder, self.decoder = (
-            DifferentiableNetwork(model.encoder),
-            DifferentiableNetwork(model.decoder),
-        )
+        self.encoder = DifferentiableNetwork(model.encoder)
+        self.decoder = DifferentiableNetwork(model.decoder)
         self.air = LearnedAir(model) if model.shape.equaliser == "hypernetwork" else ClassicalAir(model, link)
 
     def forward(self, sensed: SpikeTrains, air: Air) -> torch.Tensor:

@@ -210,10 +210,8 @@ class _Stage:
 def _input(inputs: Inputs, part: slice, slots: Slots) -> tuple[Source, np.ndarray]:
     """A `part` of the frames, and for each the steps up to its last that is not silent."""
     if isinstance(inputs, SpikeTrains):
-        pixels, bounds = (
-            np.require(inputs.pixels, np.uint16, ["C", "W"]),
-            np.require(inputs.bounds[part], np.int64, ["C", "W"]),
-        )
+        pixels = np.require(inputs.pixels, np.uint16, ["C", "W"])
+        bounds = np.require(inputs.bounds[part], np.int64, ["C", "W"])
         source = Source(LISTED, pixels, bounds, values=np.ones((1, 1, slots.count), np.int16))
         return source, (bounds < bounds[:, -1:]).sum(axis=1)
     values = slots.filled(inputs[part], np.int16)

@@ -8,6 +8,8 @@ from testbed.data.dataset import OUTLIER
 from testbed.networks.settings import Architecture, TrainingSettings
 
 NONE_LOGIT = 3.0  # Of "none of these", which no neuron stands for. Two spikes in two steps are a little more.
+SPLIT_RATES = 0.1, 0.5  # Spikes a step, between which a neuron at the split is left alone.
+RATE_WEIGHT = 100.0
 KERNEL_WIDTH = 0.4  # Over confidence, as Kumar, Sarawagi and Jain (2018) chose it.
 
 
@@ -30,6 +32,12 @@ def loss(
         return total
     error = kernel_calibration_error(logits[known].softmax(dim=2).mean(dim=1), labels[known])
     return total + settings.calibration_weight * error
+
+
+def rate_penalty(sent: torch.Tensor) -> torch.Tensor:
+    """For the split's spikes [frame, step, neuron]. A neuron that never or always fires sends nothing, and stays so."""
+    rates = sent.mean(dim=(0, 1))
+    return RATE_WEIGHT * (rates - rates.detach().clamp(*SPLIT_RATES)).square().mean()
 
 
 def robust_loss(log_probabilities: torch.Tensor, t: float) -> torch.Tensor:

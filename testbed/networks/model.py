@@ -19,7 +19,9 @@ from testbed.networks.settings import Architecture
 from testbed.settings import Settings
 
 FORMAT = 2
-SHIPPED = {name: Path(__file__).with_name(f"{name}.npz") for name in ("nmnist", "spoken-digits")}
+SHIPPED = {
+    name: Path(__file__).with_name(f"{name}.npz") for name in ("nmnist", "nmnist-plain", "spoken-digits")
+}
 MAX_FILE_BYTES = 1 << 30
 
 GAIN_UNIT = 64  # A scale factor of 1.

@@ -163,7 +163,7 @@ class TrainingSettings(Settings):
         description="Trained through, in turn",
     )
     snr_db: tuple[float, float] = Field((6.0, 13.0), description="Each frame's SNR is drawn from this range")
-    augment: bool = Field(True, description="Move, skew, thin and time-warp the recordings")
+    augment: bool = Field(True, description="Distort the recordings afresh in each epoch")
     outliers: tuple[str, ...] = Field((), description="Of no class: shapes, jumbles, or folders of your own")
     outlier_share: float = Field(0.25, gt=0, le=4, description="Outliers for each recording of a batch")
     calibration_weight: float = Field(0.0, ge=0, le=100, description="Of the calibration error in the loss")

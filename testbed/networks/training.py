@@ -18,7 +18,7 @@ from testbed.networks.differentiable_ensemble import DifferentiableEnsemble
 from testbed.networks.differentiable_link import DifferentiableLink
 from testbed.networks.ensembles import ensemble_of
 from testbed.networks.initial import awakened, initial_model
-from testbed.networks.losses import loss
+from testbed.networks.losses import loss, rate_penalty
 from testbed.networks.model import Model
 from testbed.networks.outliers import Exposure
 from testbed.networks.settings import Architecture, TrainingSettings
@@ -29,7 +29,8 @@ from testbed.settings import LinkSettings
 LOGIT_SCALE = 2.5
 HYPERNETWORK_PACE = 0.25
 WEIGHT_DECAY = 1e-4
-WARM_UP = 0.02
+# Of the training. Adam's first steps push all of a neuron's weights one way, so a short one takes a larger share.
+WARM_UPS, WARM_UP_BATCHES = (0.02, 0.3), 100
 # Below any batch's, so all count alike. Otherwise one burst through a recurrence would silence Adam for long.
 GRADIENT_NORM = 1e-3
 RATE_SAMPLES = 1_000
@@ -69,7 +70,7 @@ class Trainer:
         else:
             self.start = _carried_on(earlier, fingerprints, record)
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        self.epoch = 0
+        self.epoch, self._guards_rates = 0, earlier is None and not shape.graded
         self.batches = math.ceil(len(indices) / settings.batch_size)
         self._network, self._ensemble = DifferentiableLink(self.start, paper), None
         if settings.members > 1:
@@ -94,19 +95,17 @@ class Trainer:
     def run_epoch(self) -> Iterator[float]:
         """Train for one epoch, yielding the top-1 accuracy of each batch."""
         rng = np.random.default_rng([self._seed, self.epoch + 1])
-        shares, generators = (
-            np.array_split(rng.permutation(self._indices), self.batches),
-            rng.spawn(self.batches),
-        )
+        shares = np.array_split(rng.permutation(self._indices), self.batches)
+        generators = rng.spawn(self.batches)
         links = [self._links[(self.epoch * self.batches + n) % len(self._links)] for n in range(self.batches)]
 
         def prepare(number: int) -> Batch:
             return links[number].batch(self._read(shares[number], generators[number]), generators[number])
 
         for number, batch in enumerate(threaded_map(prepare, range(self.batches))):
-            done = (self.epoch + (number + 1) / self.batches) / self._settings.epochs
+            share = rate_share(self.epoch * self.batches + number + 1, self._settings.epochs * self.batches)
             for group in self._optimiser.param_groups:
-                group["lr"] = self._settings.learning_rate * group["pace"] * rate_share(done)
+                group["lr"] = self._settings.learning_rate * group["pace"] * share
             yield self._step(batch, self._exposure.labels(self._data.labels[shares[number]]), links[number])
         self.epoch += 1
 
@@ -138,7 +137,8 @@ class Trainer:
         return events
 
     def _step(self, batch: Batch, classes: np.ndarray, link: AidedTraining | PacketTraining) -> float:
-        spikes, labels = self._network(batch.sensed, batch.air), self._tensor(classes)
+        sent = self._network.encoder(batch.sensed)
+        spikes, labels = self._network.decoder(*batch.air(sent)), self._tensor(classes)
         counts, steps = (spikes * self._tensor(batch.counted)[..., None]).cumsum(dim=1), batch.sensed.steps
         counts = counts.unflatten(2, (self._settings.members, -1))
 
@@ -154,6 +154,8 @@ class Trainer:
         early = sum(loss_after(min(step, steps)) for step in link.early_steps) / len(link.early_steps)
         self._optimiser.zero_grad()
         penalty = self._ensemble.penalty(len(self._indices)) if self._ensemble else 0
+        if self._guards_rates:
+            penalty = penalty + rate_penalty(sent)
         (loss_after(steps) + link.early_weight * early + penalty).backward()
         if self._recurrent:
             torch.nn.utils.clip_grad_norm_(self._network.parameters(), GRADIENT_NORM)
@@ -165,9 +167,10 @@ class Trainer:
         return torch.as_tensor(array, device=self.device)
 
 
-def rate_share(done: float) -> float:
-    """Of the peak learning rate, when this share of the training is `done`: a warm-up, and then half a cosine."""
-    return min(done / WARM_UP, 0.505 + 0.495 * math.cos(math.pi * done))
+def rate_share(done: int, batches: int) -> float:
+    """Of the peak learning rate, when so many of the `batches` are `done`: a warm-up, and then half a cosine."""
+    warm_up = np.clip(WARM_UP_BATCHES / batches, *WARM_UPS) * batches
+    return min(done / warm_up, 0.505 + 0.495 * math.cos(math.pi * done / batches))
 
 
 def _carried_on(earlier: Model, fingerprints: np.ndarray, record: dict[str, Any]) -> Model:

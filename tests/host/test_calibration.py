@@ -256,7 +256,7 @@ def test_the_scope_names_a_class_that_was_not_sent_and_training_samples_that_wer
         file.rename(file.with_suffix(".bak"))
     with caplog.at_level("INFO", "testbed"):
         scope = host.calibrate(out=tmp_path / "run", data=root, npu="native").certificate.scope
-    assert "No sample of class 7 was sent" in scope and "48,000 training samples, 0 were" in scope
+    assert "No sample of class 7 was sent" in scope and "96,000 training samples, 0 were" in scope
     assert "files of other kinds, such as" in caplog.text
     assert "No sample" not in finished.certificate.scope and "edited" not in finished.certificate.scope
 

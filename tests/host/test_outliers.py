@@ -14,7 +14,7 @@ from testbed.batches import untracked
 from testbed.calibration.goals import PromiseSettings, list_promises
 from testbed.calibration.procedures import Goal, Replay
 from testbed.data.dataset import OUTLIER
-from testbed.data.digits import Digits
+from testbed.data.digits import Digits, record
 from testbed.data.settings import Clips, Reading
 from testbed.data.shapes import moving_shapes
 from testbed.errors import InputError
@@ -202,3 +202,19 @@ def test_outliers_need_not_be_named_for_a_person_where_the_samples_are(tmp_path)
     folder, clips = str(write_shapes(tmp_path / "shapes", 10)), Clips(subject_pattern=r"p\d+")
     for shape, reading in (Architecture(clips=clips), Reading()), (Architecture(), Reading(clips)):
         assert set(open_outliers(folder, "Train", shape, reading, untracked).labels) == {OUTLIER}
+
+
+def test_the_shipped_model_turns_most_shapes_away_and_the_plain_one_does_not(finished, tmp_path):
+    folder = write_shapes(tmp_path / "others" / "Test", 100).parent
+    plain = host.calibrate(out=tmp_path / "plain", model="nmnist-plain", **QUICK)
+    unknown = [host.evaluate(run, samples=50, outliers=folder).outliers.unknown for run in (finished, plain)]
+    assert unknown[0] > 0.7 and unknown[1] < 0.4
+
+
+def test_a_redrawn_twin_is_its_digit(tmp_path):
+    from examples.redraw_nmnist import picture, write
+
+    ink = np.zeros((34, 34))
+    ink[8:26, 15:19] = ink[8:12, 10:24] = 255
+    write(tmp_path / "1.bin", *record(ink[None], np.array([1])).recording(0))
+    assert np.corrcoef(picture(tmp_path / "1.bin").ravel(), ink.ravel())[0, 1] > 0.85

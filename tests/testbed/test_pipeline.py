@@ -130,22 +130,28 @@ def test_batches_are_smaller_for_many_classes_and_for_data_that_is_busier_than_t
     assert batch_size(many, PAPER, DIGITS) == 50
 
 
-def top_1(data, channel):
-    pipeline, indices = pipeline_of(MODEL, PAPER), np.arange(len(data.labels))
+def top_1(data, channel, model=MODEL):
+    pipeline, indices = pipeline_of(model, PAPER), np.arange(len(data.labels))
     table = send_live(pipeline, path_of(pipeline, name=channel), data, indices, pipeline.link.always_on(), 0)
     assert (table["energy"] == 60).all()
     return table.mean("right")
 
 
-def test_the_shipped_model_is_small_and_has_seen_no_embedded_digit():
-    assert SHIPPED["nmnist"].stat().st_size < 5e6 and len(MODEL.trained_on) == 48_000
-    assert top_1(Digits("Test"), "tdl-a") > 0.93
-    assert not np.isin(DIGITS.identify(np.arange(4000))[:, 0], MODEL.trained_on).any()
+@pytest.mark.parametrize(("name", "samples"), [("nmnist", 96_000), ("nmnist-plain", 48_000)])
+def test_the_shipped_model_is_small_and_has_seen_no_embedded_digit(name, samples):
+    model = load_model(name)
+    assert SHIPPED[name].stat().st_size < 5e6 and len(model.trained_on) == samples
+    assert top_1(Digits("Test"), "tdl-a", model) > 0.93
+    assert not np.isin(DIGITS.identify(np.arange(4000))[:, 0], model.trained_on).any()
 
 
 @pytest.mark.parametrize("channel", ["tdl-a", "tdl-c", "tdl-e", "street-canyon", "none"])
-def test_the_shipped_model_reads_97_percent_of_nmnist(channel):
-    assert top_1(open_folder(real_nmnist(), "Test"), channel) >= 0.97
+def test_the_plain_model_reads_97_percent_of_nmnist(channel):
+    assert top_1(open_folder(real_nmnist(), "Test"), channel, load_model("nmnist-plain")) >= 0.97
+
+
+def test_turning_shapes_away_costs_the_default_model_little_accuracy():
+    assert top_1(open_folder(real_nmnist(), "Test"), "tdl-a") >= 0.965
 
 
 @pytest.mark.parametrize("seed", range(6))

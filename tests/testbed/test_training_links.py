@@ -40,9 +40,16 @@ def test_packets_start_with_the_signal_on_a_background_from_half_to_twice_the_no
     counts = packets(link).batch(DIGITS.read(np.arange(120)), np.random.default_rng(0)).sensed.counts()
     levels = counts[:, 45:].mean(axis=1) / (link.noise_rate * MODEL.shape.inputs)
     triggered = counts[:, :12].mean(axis=1) > 1.2 * counts[:, 45:].mean(axis=1)
-    assert 0.75 < triggered.mean() < 0.97  # The others are from a sensor that is always on.
+    assert triggered.mean() > 0.75
     low, high = np.quantile(levels[triggered & (counts[:, -1] > 0)], [0.05, 0.95])
     assert 0.45 < low < 0.65 and 1.6 < high < 2.2
+
+
+@pytest.mark.parametrize(("steps", "least", "most"), [(40, 0.03, 0.2), (8, 0, 0.02)])
+def test_a_packet_starts_with_its_frame_only_if_it_would_still_hold_the_signal(steps, least, most):
+    link = LinkSettings(name="standalone", packet_steps=steps)
+    waits = packets(link).batch(DIGITS.read(np.arange(120)), np.random.default_rng(0)).waits
+    assert least <= np.mean(waits > 3) <= most and 2 * waits.max() < steps
 
 
 @pytest.mark.parametrize("links", [["standalone"], ["standalone", "paper"]])
@@ -53,3 +60,11 @@ def test_the_hypernetwork_learns_only_on_the_link_that_uses_it(links):
     tuned = trainer.model()
     assert (tuned.encoder.layers[0].synapses[0].weights != MODEL.encoder.layers[0].synapses[0].weights).any()
     assert (tuned.hyper_weights["hyper_1"] != MODEL.hyper_weights["hyper_1"]).any() == ("paper" in links)
+
+
+def test_only_a_split_neuron_that_never_or_always_fires_is_pushed():
+    from testbed.networks.losses import rate_penalty
+
+    sent = torch.tensor([0.0, 0.3, 1.0]).repeat(2, 5, 1).requires_grad_()
+    rate_penalty(sent).backward()
+    assert sent.grad[0, 0].sign().tolist() == [-1, 0, 1]

@@ -199,11 +199,9 @@ def _follow_carrier(heard: np.ndarray, rest: np.ndarray, noise: float, known: np
     for chip in range(len(heard)):
         model = heard[chip] - rest[chip]
         power = model.real**2 + model.imag**2
-        agreement, energy, moment = (
-            agreement + heard[chip] * model.conjugate(),
-            energy + power,
-            moment + chip * power,
-        )
+        agreement = agreement + heard[chip] * model.conjugate()
+        energy = energy + power
+        moment = moment + chip * power
     centre = moment / energy
     with_phase = known[PHASE_VARIANCE] + centre * known[COVARIANCE]
     with_frequency = known[COVARIANCE] + centre * known[FREQUENCY_VARIANCE]
