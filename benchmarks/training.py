@@ -1,6 +1,6 @@
 """Time until training reaches the same accuracy as snnTorch does.
 
-Both start from the same weights, and have the same recordings, batches, optimiser, schedule and cores. Both
+Both start from the same weights, and have the same recordings, batch size, optimiser, schedule and cores. Both
 train through the paper's link on TDL-A at 10 dB, without augmentation. Accuracy is top-1 on recordings that are
 held out, with the receiver always on, and measuring it is not timed.
 
