@@ -73,7 +73,8 @@ def tutorial(tmp_path_factory):
 def reader(tutorial, monkeypatch):
     """Later pages carry on in that folder. To save time, their calibrations draw no report."""
     monkeypatch.chdir(tutorial[0])
-    monkeypatch.setattr("host.commands.calibrate.reported", lambda result: result)
+    for module in ("explore", "calibrate"):  # In this order, or the first would import the stand-in for good.
+        monkeypatch.setattr(f"host.commands.{module}.reported", lambda result: result)
     Path("small.toml").write_text(SMALL_BENCH)
     Path("enough_spikes.py").write_text(blocks(page("parts"), "python")[0])
 

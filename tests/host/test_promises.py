@@ -105,7 +105,7 @@ def test_promises_on_request_are_certified_together(tmp_path):
 
 @pytest.mark.parametrize(("name", "limit"), [("energy", 4), ("latency", "10 ms")])
 def test_a_refusal_names_the_promise_and_the_nearest_limit_that_passes(tmp_path, name, limit):
-    refused = host.calibrate(out=tmp_path, **QUICK | {"promise": ONE_PROMISE | {name: limit}})
+    refused = host.calibrate(out=tmp_path, alpha=0.25, **QUICK | {"promise": ONE_PROMISE | {name: limit}})
     certificate, failed = refused.certificate, by_name(refused.certificate)[name]
     assert not certificate.certified and failed.failed and not by_name(certificate)["loss"].failed
     assert f"the promise {name}, where a limit of {failed.nearest:g}" in certificate.refusal

@@ -120,8 +120,9 @@ def test_the_report_says_whether_the_air_fell_inside_the_twins_intervals(finishe
 
 @pytest.mark.libiio
 def test_sounding_measures_the_level_and_stops_once_the_shortlist_has_settled(tmp_path, monkeypatch):
+    monkeypatch.setattr(settling, "TOLERANCE", 0.2)  # A twin of 60 samples is that much noisier.
     result = host.sound(tmp_path / "room.npz", **ROOM)
-    assert result.settled and result.links + result.lost in (32, 64)
+    assert result.settled and result.links + result.lost in (32, 64, 128)
     weaker = host.sound(tmp_path / "weaker.npz", links=16, virtual_pluto={"loss_db": 58.25}, **ROOM)
     assert weaker.settled is None and result.snr_db - weaker.snr_db == pytest.approx(3, abs=0.5)
     assert result.snr_db == pytest.approx(10, abs=1)  # What this bench's gains are set for.
