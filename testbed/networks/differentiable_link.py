@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from testbed.data.events import SpikeTrains
 from testbed.link.air import add_echoes
 from testbed.link.hopping import finger_chips, hop_sequence
 from testbed.link.signals import CHIP_UNIT, digitise
@@ -45,10 +44,6 @@ class DifferentiableLink(torch.nn.Module):
         self.encoder = DifferentiableNetwork(model.encoder)
         self.decoder = DifferentiableNetwork(model.decoder)
         self.air = LearnedAir(model) if model.shape.equaliser == "hypernetwork" else ClassicalAir(model, link)
-
-    def forward(self, sensed: SpikeTrains, air: Air) -> torch.Tensor:
-        """The decoder's output [frame, step, class], through `self.air` with some fading or through another."""
-        return self.decoder(*air(self.encoder(sensed)))
 
     def clamp_weights(self) -> None:
         for module in self.modules():
